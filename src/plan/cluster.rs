@@ -1,0 +1,293 @@
+//! The plan of a cluster that exists. Its steps come in a fixed order: start, service principal, recovery, fields,
+//! version, rotations, stop.
+
+use azure_mgmt_containerservice::models::ManagedClusterServicePrincipalProfile;
+use serde_json::{Value, json};
+
+use super::{
+    Lookup, ObjectPlan, Step, body, create,
+    diff::Difference,
+    draft::{Draft, Outlook, Scene},
+    live::{self, POOLS},
+    one_off::{self, Mark},
+    ownership::{self, Standing},
+    rebuild,
+    step::listing,
+    upgrade,
+};
+use crate::{
+    api::{
+        Action, Impact, Kind, PowerState, ROTATE_CERTIFICATES, ROTATE_KEYS, Reason, SERVICE_PRINCIPAL, SecretUse,
+        Verdict, WINDOWS_PASSWORD, tag,
+    },
+    catalog::{self, Effect},
+    json::{self, Json},
+};
+
+const CLIENT_ID: &str = "properties.servicePrincipalProfile.clientId";
+
+pub fn plan(scene: &Scene) -> (ObjectPlan, Outlook) {
+    let object = scene.family.cluster();
+    let mut draft = Draft::new(scene, object, scene.world.cluster.as_ref());
+    let mut outlook = Outlook::default();
+    let standing = ownership::standing(&mut draft);
+    ownership::remember(&mut draft, &standing);
+    let foreign = match &standing {
+        Standing::Ours => false,
+        Standing::Claim(claim) => claim.effect.needs_approval,
+        Standing::Refused => true,
+    };
+    draft.plan.underway = !foreign && rebuild::is_underway(&draft);
+    let next = match (draft.target.live, standing) {
+        (_, Standing::Refused) => None,
+        (Some(_), _) if object.deleting && draft.may_delete() && !foreign => Some(delete(&mut draft)),
+        _ if object.deleting && (draft.may_delete() || !draft.plan.underway) => None,
+        _ if draft.plan.underway => rebuild::resume(&mut draft),
+        (None, _) => create::cluster(&mut draft),
+        (Some(live), Standing::Ours) => update(&mut draft, live, None, &mut outlook),
+        (Some(live), Standing::Claim(claim)) => update(&mut draft, live, Some(claim), &mut outlook),
+    };
+    let mut plan = draft.finish(next);
+    plan.holds_finalizer &= !foreign;
+    let replaces = plan.changes.iter().any(|change| change.effect.impact == Impact::Replace);
+    outlook.replacing = plan.underway || plan.verdict == Verdict::Replace;
+    outlook.hands_off = foreign || object.deleting;
+    outlook.hold = match () {
+        _ if object.deleting => Some("its AksCluster, which is being deleted"),
+        _ if foreign => Some("its AksCluster to own the cluster"),
+        _ if replaces => Some("the cluster's replacement"),
+        _ if scene.world.cluster.is_none() => Some("the cluster to be created"),
+        _ => None,
+    }
+    .map(String::from);
+    (plan, outlook)
+}
+
+fn delete(draft: &mut Draft) -> Step {
+    draft.note_deletion(rebuild::LOSS);
+    draft.plan.disrupts = every_pool(draft, |_| true);
+    draft.target.delete(format!("delete cluster {}", draft.name()))
+}
+
+/// Notes every change, and gives the step that comes first.
+fn update(draft: &mut Draft, live: &Value, claim: Option<Difference>, outlook: &mut Outlook) -> Option<Step> {
+    let mut differences = draft.compare(live);
+    draft.plan.changes.extend(claim.iter().map(Difference::change));
+    differences.extend(claim);
+    let (start, stop) = power(draft, live);
+    let next = if differences.iter().any(Difference::replaces) {
+        rebuild::begin(draft, live, &differences)
+    } else {
+        let reset = reset_service_principal(draft, live, &mut differences);
+        let recovery = draft.recovery(live);
+        let upgrade = upgrade::control_plane(draft, live, &differences, outlook);
+        let rotation = rotations(draft);
+        // A failed upgrade or rotation is repeated as itself; anything else is cured by sending the cluster again.
+        let repeats = |step: &&Step| recovery.is_some_and(|(action, _)| action == step.action);
+        let repeated = upgrade.iter().chain(&rotation).chain(&start).chain(&stop).find(repeats).cloned();
+        let fields = fields(draft, live, &differences, recovery);
+        let key_rollout = finish_key_rollout(draft, live);
+        reset.or(repeated).or(fields).or(upgrade).or(rotation).or(key_rollout)
+    };
+    note_disrupted_pools(draft);
+    if !live::is_stopped(live) {
+        return next.or(stop.filter(|_| draft.plan.waits_for.is_none()));
+    }
+    if start.is_none() {
+        draft.plan.pause = draft.plan.pause.or(Some(Reason::Stopped));
+    }
+    start
+}
+
+fn power(draft: &mut Draft, live: &Value) -> (Option<Step>, Option<Step>) {
+    let name = draft.name();
+    let step = |draft: &Draft, action, verb: &str| {
+        let step = draft.target.post(action, verb, format!("{verb} cluster {name}"));
+        Step { fields: vec!["powerState".into()], ..step.shown_by("properties.powerState").shown_by("properties.provisioningState") }
+    };
+    match (draft.object.spec.options.as_ref().and_then(|options| options.power_state), live::is_stopped(live)) {
+        (Some(PowerState::Running), true) => {
+            draft.change("powerState", "Stopped", "Running", Effect::in_place("the API server's address may change"));
+            (Some(step(draft, Action::Start, "start")), None)
+        }
+        (Some(PowerState::Stopped), false) => {
+            let effect = match live.is("properties.nodeProvisioningProfile.mode", "Auto") {
+                true => Effect::invalid("Azure cannot stop a cluster with node auto-provisioning"),
+                false => Effect::disruptive("the control plane and every node are stopped"),
+            };
+            draft.change("powerState", "Running", "Stopped", effect);
+            (None, Some(step(draft, Action::Stop, "stop").disruptive()))
+        }
+        _ => (None, None),
+    }
+}
+
+/// Azure refuses a new secret in an ordinary update. This goes first, since nothing else works with an expired one.
+fn reset_service_principal(draft: &mut Draft, live: &Value, differences: &mut Vec<Difference>) -> Option<Step> {
+    let new_id = differences.extract_if(.., |difference| difference.is_under(CLIENT_ID)).last();
+    let source = draft.object.spec.secrets.get(SERVICE_PRINCIPAL);
+    if catalog::has_managed_identity(&body::apply(live, differences)) {
+        let unused = format!("spec.{SERVICE_PRINCIPAL} has no effect: the cluster has a managed identity");
+        draft.plan.warnings.extend(source.map(|_| unused));
+        return None;
+    }
+    let effect = Effect::rolling("resetting the service principal reimages every node");
+    let new_secret = one_off::secret(draft, SERVICE_PRINCIPAL, effect);
+    if new_id.is_none() && new_secret.is_none() {
+        return None;
+    }
+    let Some(source) = source else {
+        draft.invalid(format!("spec.{SERVICE_PRINCIPAL}: a new clientId needs its secret; name the Secret that holds it"));
+        return None;
+    };
+    let client_id = new_id.as_ref().map_or(live.at(CLIENT_ID), |id| &id.to).as_str().unwrap_or_default();
+    let summary = format!("reset the service principal of cluster {}", draft.name());
+    let step = Step {
+        body: Some(json!(ManagedClusterServicePrincipalProfile::new(client_id.into()))),
+        fields: new_secret.iter().map(|(path, _)| path.clone()).collect(),
+        ..draft.target.post(Action::ResetServicePrincipal, "resetServicePrincipalProfile", summary)
+    };
+    let marks = one_off::secret_marks(draft).into_iter().filter(|(path, _)| path == SERVICE_PRINCIPAL);
+    let secret = SecretUse { parent: "", ..source.clone() };
+    Some(step.rolling().settling(new_id.as_slice()).marking(marks).with_secrets([&secret]))
+}
+
+/// The PUT, or for tags alone the PATCH, that settles the cluster's own fields.
+fn fields(draft: &mut Draft, live: &Value, differences: &[Difference], recovery: Option<(Action, bool)>) -> Option<Step> {
+    let password = windows_password(draft, live);
+    if differences.is_empty() && password.is_none() && recovery.is_none() {
+        return None;
+    }
+    // Azure takes the move to overlay and the one to Cilium only one after the other.
+    let to_overlay = differences.iter().any(|difference| difference.is_under("properties.networkProfile.networkPluginMode"));
+    let needs_cilium = |difference: &Difference| {
+        difference.to == "cilium" || difference.is_under("properties.networkProfile.advancedNetworking")
+    };
+    let now: Vec<_> = differences.iter().filter(|difference| !(to_overlay && needs_cilium(difference))).cloned().collect();
+    let new_key = now.iter().any(|difference| difference.field.is_some_and(|field| field.needs_preview));
+    let base = if new_key { preview_base(draft, live, &now)? } else { live };
+    let mut body = body::updated(Kind::Cluster, base, &now);
+    ownership::claim(draft, &mut body);
+    if new_key {
+        let key_change = json::digest(&(body.at("properties.linuxProfile"), live.at("properties.linuxProfile"), live::etag(live)));
+        live::set_tag(Kind::Cluster, &mut body, tag::REIMAGE, &key_change);
+    }
+    let name = draft.name();
+    let what = [listing(&now), password.iter().map(|_| "the Windows password").collect()].join(" ");
+    let summary = format!("update cluster {name}: {}", what.trim());
+    let mut step = match recovery {
+        Some((action, rolls)) => {
+            // Only a write that lists the pools makes Azure go on with those that failed along with the cluster.
+            if (rolls || action == Action::Create) && draft.scene.pools.iter().any(|pool| live::is_failed(&pool.body)) {
+                body.set(POOLS, create::profiles(draft.scene.pools.iter().cloned()));
+            }
+            let step = draft.target.put(action, format!("send cluster {name} again"), body).shown_by("eTag");
+            if rolls { step.rolling() } else { step }
+        }
+        None if password.is_none() && now.iter().all(|difference| difference.path[0] == "tags") => draft.target.tag(summary, body),
+        None => draft.target.put(Action::Update, summary, body),
+    }
+    .settling(&now);
+    if new_key {
+        step.url = format!("{}?api-version={}", step.resource, draft.scene.settings.preview_api_version);
+    }
+    if let Some((mark, effect)) = password {
+        step.fields.push(WINDOWS_PASSWORD.into());
+        step = if effect.rolls { step.rolling() } else { step };
+        step = step.marking([mark]).with_secrets(draft.object.spec.secrets.get(WINDOWS_PASSWORD));
+    }
+    Some(step)
+}
+
+/// A write at the preview api-version starts from a read at that version, or it would reset the preview's fields.
+fn preview_base<'a: 'b, 'b>(draft: &mut Draft<'a>, live: &'b Value, differences: &[Difference]) -> Option<&'b Value> {
+    if !body::apply(live, differences).has("properties.linuxProfile.adminUsername") {
+        draft.invalid("spec.properties.linuxProfile.adminUsername: the first SSH key needs a user name");
+    }
+    match draft.ask(Lookup::Preview) {
+        Some(Err(error)) => {
+            draft.refuse(Reason::PreflightFailed, format!("a new SSH key needs --preview-api-version, which failed: {error}"));
+            None
+        }
+        answer => Some(answer.and_then(Result::ok).unwrap_or(live)),
+    }
+}
+
+fn windows_password(draft: &mut Draft, live: &Value) -> Option<(Mark, Effect)> {
+    if !live.has("properties.windowsProfile") {
+        let unused = format!("spec.{WINDOWS_PASSWORD} has no effect: the cluster has no windowsProfile");
+        draft.plan.warnings.extend(draft.object.spec.secrets.get(WINDOWS_PASSWORD).map(|_| unused));
+        return None;
+    }
+    let effect = match draft.scene.pools.iter().any(|pool| pool.is_windows()) {
+        true => Effect::rolling("every Windows node is restarted"),
+        false => Effect::in_place("there is no Windows node to restart"),
+    };
+    Some((one_off::secret(draft, WINDOWS_PASSWORD, effect.clone())?, effect))
+}
+
+fn rotations(draft: &mut Draft) -> Option<Step> {
+    let certificates = Effect::rolling("every node is recreated, with up to 30 minutes of downtime");
+    let keys = Effect::rolling("tokens signed with the old key stop working after 24 hours");
+    let actions = [
+        (ROTATE_CERTIFICATES, certificates, Action::RotateCertificates, "rotateClusterCertificates", "certificates"),
+        (ROTATE_KEYS, keys, Action::RotateServiceAccountKeys, "rotateServiceAccountSigningKeys", "service account keys"),
+    ];
+    let steps = actions.map(|(path, effect, action, verb, what)| {
+        let mark = one_off::rotation(draft, path, effect)?;
+        let step = draft.target.post(action, verb, format!("rotate the {what} of cluster {}", draft.name()));
+        Some(Step { fields: vec![path.into()], ..step.rolling().marking([mark]) })
+    });
+    steps.into_iter().flatten().next()
+}
+
+/// Waits until every managed Linux pool has the new SSH key, then removes the tag that says they lack it.
+fn finish_key_rollout(draft: &mut Draft, live: &Value) -> Option<Step> {
+    let scene = draft.scene;
+    let image = |pool: &live::Pool| pool.body.text("properties.nodeImageVersion").unwrap_or_default().to_owned();
+    let key_change = live::tag(Kind::Cluster, live, tag::REIMAGE);
+    let mut awaited = Vec::new();
+    let left_out = &mut draft.plan.record.pools_with_old_ssh_key;
+    left_out.retain(|name, old| scene.pool(name).is_some_and(|pool| image(pool) == *old));
+    for pool in scene.pools.iter().filter(|pool| key_change.is_some() && !pool.is_windows()) {
+        let done = |record: &crate::api::Record| key_change.is_some_and(|key| record.has_applied(one_off::SSH_KEY, key));
+        match scene.applied_pools().find(|object| object.spec.azure_name == pool.name) {
+            Some(object) if !object.record.as_ref().is_some_and(done) => awaited.push(pool.name.as_str()),
+            Some(_) => _ = left_out.remove(&pool.name),
+            None => _ = left_out.entry(pool.name.clone()).or_insert_with(|| image(pool)),
+        }
+    }
+    if !left_out.is_empty() {
+        let names = left_out.keys().cloned().collect::<Vec<_>>().join(", ");
+        draft.plan.warnings.push(format!("these unmanaged pools hold the old SSH key until they are reimaged: {names}"));
+    }
+    key_change?;
+    if !awaited.is_empty() {
+        draft.wait_for(format!("the new SSH key to reach these pools: {}", awaited.join(", ")));
+        return None;
+    }
+    let mut body = json!({"tags": live.at("tags")});
+    live::unset_tag(Kind::Cluster, &mut body, tag::REIMAGE);
+    let path = format!("tags.{}", tag::REIMAGE);
+    draft.change(&path, key_change, Value::Null, Effect::in_place("every managed pool has the new SSH key"));
+    Some(draft.target.tag(format!("note that the SSH key has reached the pools of cluster {}", draft.name()), body).changing(&path))
+}
+
+fn note_disrupted_pools(draft: &mut Draft) {
+    let reaches = |pool: &live::Pool| {
+        draft.plan.changes.iter().any(|change| match change.path.as_str() {
+            "powerState" => change.to == "Stopped",
+            _ if !change.effect.rolls => false,
+            path if path == WINDOWS_PASSWORD || path.contains(".windowsProfile.gmsaProfile.") => pool.is_windows(),
+            path if path.contains(".linuxProfile.") && change.effect.impact != Impact::Replace => {
+                !pool.is_windows() && draft.scene.is_managed(pool)
+            }
+            _ => true,
+        })
+    };
+    draft.plan.disrupts = every_pool(draft, reaches);
+}
+
+fn every_pool(draft: &Draft, which: impl Fn(&live::Pool) -> bool) -> std::collections::BTreeMap<String, u64> {
+    draft.scene.pools.iter().filter(|pool| which(pool)).map(|pool| (pool.name.clone(), pool.nodes())).collect()
+}

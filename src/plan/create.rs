@@ -1,0 +1,106 @@
+//! Making a cluster or a pool that does not exist.
+
+use serde_json::Value;
+
+use super::{
+    Object, Pool, Step, body,
+    draft::Draft,
+    live::{self, POOLS},
+    moot, ownership, validate,
+    version::Version,
+};
+use crate::{
+    api::{Action, Kind, Origin, Reason, SERVICE_PRINCIPAL},
+    catalog::Effect,
+    json::{self, Json},
+};
+
+pub fn cluster(draft: &mut Draft) -> Option<Step> {
+    let adopts = draft.object.spec.options.as_ref().and_then(|options| options.origin) == Some(Origin::Adopt);
+    if draft.plan.record.seen.is_some() {
+        draft.note_creation(Effect::in_place("the cluster was there and has vanished; a new one starts empty").gated());
+    } else if adopts {
+        let id = &draft.target.id;
+        draft.refuse(Reason::NotFound, format!("spec.origin: there is no cluster {id} to adopt; check the name, or set origin: Create"));
+        return None;
+    } else {
+        draft.note_creation(Effect::in_place("the cluster does not exist yet"));
+    }
+    if !draft.declared.has("location") {
+        draft.invalid("spec.location: a new cluster needs a region, such as westeurope");
+    }
+    let version = Version::of(&draft.declared, "properties.kubernetesVersion");
+    let declared = draft.scene.applied_pools().filter_map(valid_pool);
+    // Pools get the control plane's version at creation, so one that asks for another is added afterwards.
+    let pools: Vec<_> = declared
+        .filter(|pool| pool.is_system() || Version::of(&pool.body, "properties.orchestratorVersion").is_none_or(|own| Some(own) == version))
+        .collect();
+    let mut body = body::strip(Kind::Cluster, draft.declared.clone());
+    if !pools.iter().any(Pool::is_system) && !has_hosted_system_pool(&body) {
+        let cluster = &draft.object.name;
+        draft.refuse(Reason::Waiting, format!("a new cluster needs a valid AksNodePool with clusterRef {cluster} and mode System"));
+    }
+    if !pools.is_empty() {
+        body.set(POOLS, profiles(pools));
+    }
+    Some(cluster_step(draft, body, draft.declared.at("properties.servicePrincipalProfile.clientId").clone()))
+}
+
+/// The PUT that makes the cluster `body`, with our tag and the spec's secrets.
+pub fn cluster_step(draft: &mut Draft, mut body: Value, client_id: Value) -> Step {
+    let secrets = &draft.object.spec.secrets;
+    let signs_in = client_id.is_string() && !client_id.is("", "msi") && !crate::catalog::has_managed_identity(&body);
+    if signs_in {
+        body.set("properties.servicePrincipalProfile.clientId", client_id);
+        if !secrets.contains_key(SERVICE_PRINCIPAL) {
+            draft.invalid(format!("spec.{SERVICE_PRINCIPAL}: creating the cluster needs the service principal's secret"));
+        }
+    }
+    ownership::claim(draft, &mut body);
+    let used: Vec<_> = secrets.values().filter(|secret| body.has(secret.parent)).collect();
+    let absent = draft.scene.target(Kind::Cluster, draft.name(), None);
+    absent.put(Action::Create, format!("create cluster {}", draft.name()), body).changing("id").with_secrets(used)
+}
+
+pub fn has_hosted_system_pool(cluster: &Value) -> bool {
+    match cluster.at("properties.hostedSystemProfile.enabled").as_bool() {
+        Some(enabled) => enabled,
+        None => cluster.is("sku.name", "Automatic"),
+    }
+}
+
+/// A new pool as its object declares it, unless the object's own plan will call it Invalid.
+pub fn valid_pool(object: &Object) -> Option<Pool> {
+    let declared = validate::declared(&object.spec);
+    let pool = Pool { name: object.spec.azure_name.clone(), body: pool_body(declared.body) };
+    (declared.errors.is_empty() && validate::pool_errors(&pool.name, &pool.body).is_empty()).then_some(pool)
+}
+
+/// `body` as the request for a new pool.
+pub fn pool_body(body: Value) -> Value {
+    let mut body = body::strip(Kind::Pool, body);
+    body.unset("properties.powerState");
+    if !live::is_spot(&body) {
+        body::unset(&mut body, "properties", &["scaleSetEvictionPolicy", "spotMaxPrice"]);
+    }
+    if live::autoscales(&body) {
+        let bound = |path| body.count(&format!("properties.{path}"));
+        let count = bound("count").max(bound("minCount")).min(bound("maxCount"));
+        body.set("properties.count", count);
+    }
+    // AKS adds its own label and taint to a Spot pool.
+    if let Some(labels) = body.at_mut("properties.nodeLabels") {
+        json::object(labels).retain(|key, _| !moot::is_reserved_entry(key));
+    }
+    if let Some(Value::Array(taints)) = body.at_mut("properties.nodeTaints") {
+        taints.retain(|taint| !taint.as_str().is_some_and(moot::is_reserved_entry));
+    }
+    body
+}
+
+/// Pools as `agentPoolProfiles` in a write. The first must be a System pool.
+pub fn profiles(pools: impl IntoIterator<Item = Pool>) -> Value {
+    let mut pools: Vec<_> = pools.into_iter().collect();
+    pools.sort_by_key(|pool| !pool.is_system());
+    pools.into_iter().map(|pool| Pool { body: body::strip(Kind::Pool, pool.body), ..pool }.profile()).collect()
+}

@@ -1,0 +1,121 @@
+//! Reading the bodies that Azure returns.
+
+use serde_json::{Value, json};
+
+use crate::{
+    api::Kind,
+    json::{self, Json},
+};
+
+pub const POOLS: &str = "properties.agentPoolProfiles";
+
+/// A pool from its cluster's body, in the shape that its own URL has.
+#[derive(Clone, Debug)]
+pub struct Pool {
+    pub name: String,
+    pub body: Value,
+}
+
+impl Pool {
+    /// The pool as an item of `agentPoolProfiles`.
+    pub(super) fn profile(&self) -> Value {
+        let mut profile = self.body.at("properties").clone();
+        profile.set("name", self.name.as_str());
+        profile
+    }
+
+    pub(super) fn tag(&self, key: &str) -> Option<&str> {
+        tag(Kind::Pool, &self.body, key)
+    }
+
+    pub(super) fn nodes(&self) -> u64 {
+        node_count(&self.body)
+    }
+
+    pub(super) fn is_system(&self) -> bool {
+        self.body.is("properties.mode", "System")
+    }
+
+    pub(super) fn is_windows(&self) -> bool {
+        self.body.is("properties.osType", "Windows")
+    }
+}
+
+pub fn pools(cluster: &Value) -> Vec<Pool> {
+    let pool = |profile: &Value| {
+        let mut body = json!({"properties": profile});
+        let name = body.unset("properties.name")?.as_str()?.to_lowercase();
+        Some(Pool { name, body })
+    };
+    cluster.items(POOLS).iter().filter_map(pool).collect()
+}
+
+/// `provisioningState`. A resource that has none is written at once.
+pub fn state(body: &Value) -> &str {
+    body.text("properties.provisioningState").unwrap_or("Succeeded")
+}
+
+pub fn is_failed(body: &Value) -> bool {
+    ["Failed", "Canceled"].iter().any(|failed| state(body).eq_ignore_ascii_case(failed))
+}
+
+/// The running states are an open set, so any state that is not an end counts.
+pub fn is_busy(body: &Value) -> bool {
+    !is_failed(body) && !state(body).eq_ignore_ascii_case("Succeeded")
+}
+
+pub fn is_stopped(body: &Value) -> bool {
+    body.is("properties.powerState.code", "Stopped")
+}
+
+pub fn is_spot(pool: &Value) -> bool {
+    pool.is("properties.scaleSetPriority", "Spot")
+}
+
+pub fn autoscales(pool: &Value) -> bool {
+    pool.flag("properties.enableAutoScaling")
+}
+
+pub fn etag(body: &Value) -> Option<&str> {
+    body.text("eTag").or(body.text("properties.eTag"))
+}
+
+pub fn tag<'a>(kind: Kind, body: &'a Value, key: &str) -> Option<&'a str> {
+    json::entry(body.at(kind.tags_path()?), key).map(|(_, value)| value.as_str().unwrap_or_default())
+}
+
+/// Sets one of our own tags, whose keys hold no dot.
+pub fn set_tag(kind: Kind, body: &mut Value, key: &str, value: &str) {
+    if let Some(tags) = kind.tags_path() {
+        body.set(&format!("{tags}.{key}"), value);
+    }
+}
+
+pub fn unset_tag(kind: Kind, body: &mut Value, key: &str) {
+    if let Some(tags) = kind.tags_path() {
+        body.unset(&format!("{tags}.{key}"));
+    }
+}
+
+/// A pool's nodes. A VirtualMachines pool counts them by size.
+pub fn node_count(pool: &Value) -> u64 {
+    pool.count("properties.count").unwrap_or_else(|| nodes_by_size(pool).iter().fold(0, |sum, (_, n)| n.saturating_add(sum)))
+}
+
+pub fn nodes_by_size(pool: &Value) -> Vec<(String, u64)> {
+    if let Some(size) = pool.text("properties.vmSize") {
+        return vec![(size.into(), pool.count("properties.count").unwrap_or(0))];
+    }
+    let scale = pool.at("properties.virtualMachinesProfile.scale");
+    let listed = match pool.items("properties.virtualMachineNodesStatus") {
+        [] => scale.items("manual").iter().chain(scale.items("autoscale")).collect(),
+        reported => Vec::from_iter(reported),
+    };
+    let nodes = |entry: &Value| Some((entry.text("size")?.into(), entry.count("count").or(entry.count("minCount"))?));
+    listed.into_iter().filter_map(nodes).collect()
+}
+
+/// A location as it stands in a URL.
+pub fn location(cluster: &Value) -> String {
+    cluster.text("location").unwrap_or_default().to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "")
+}
