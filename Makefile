@@ -1,0 +1,48 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+
+BIN := $(or $(CARGO_TARGET_DIR),target)/debug
+CHART := charts/aks-operator
+IMAGE ?= aks-operator:$(shell sed -n 's/^appVersion: //p' $(CHART)/Chart.yaml)
+
+# A program from PATH, or else its pinned build from conda-forge.
+tool = "$$($(BIN)/aks-sandbox which $(1))"
+
+# What kustomize installs is the chart with its default values.
+render_default = { echo '\# Generated from $(CHART) by `make generate`.'; \
+	$(call tool,helm) template aks-operator $(CHART) --namespace aks-operator-system --set crds.install=false \
+	| sed -e '/^\# Source:/d' -e '/managed-by: Helm/d' -e '/^$$/d'; }
+
+.PHONY: build test lint generate demo image
+
+build:
+	cargo build --locked
+
+## Every check and every test.
+test: lint
+	cargo test --locked
+
+lint: build
+	cargo fmt --all --check
+	cargo clippy --locked --all-targets -- -D warnings
+	$(BIN)/aks-operator generate --dir . --check
+	diff -r --exclude=Kustomization crds $(CHART)/files/crds
+	$(render_default) | diff -u config/default/operator.yaml -
+	$(call tool,helm) lint --strict --quiet $(CHART)
+	shellcheck=$(call tool,shellcheck); \
+	"$$shellcheck" .ci/run $$(find . -name target -prune -o -name '*.sh' -print); \
+	$(call tool,actionlint) -shellcheck "$$shellcheck" .github/workflows/*.yaml
+	$(call tool,cargo-deny) --locked check bans licenses sources
+
+## The CRDs, the reference pages and config/default. The chart gets a copy of the CRDs, since Flux drops symbolic links.
+generate: build
+	$(BIN)/aks-operator generate --dir .
+	rm -rf $(CHART)/files/crds && mkdir $(CHART)/files/crds && cp crds/*.yaml $(CHART)/files/crds
+	$(render_default) > config/default/operator.yaml
+
+## A tour against a simulated Azure. It needs no account.
+demo: build
+	@$(BIN)/aks-sandbox demo --dir $(BIN)/../demo
+
+image:
+	docker build --tag $(IMAGE) .
