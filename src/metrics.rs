@@ -55,22 +55,46 @@ impl Metrics {
     fn new() -> Self {
         let mut all = Builder { catalog: Vec::new(), registry: Registry::with_prefix("aks_operator") };
         Self {
-            reconciles: all.add("reconciles", "Reconciles of a cluster with its members, by `result`: ok or error", Family::default()),
+            reconciles: all.add(
+                "reconciles",
+                "Reconciles of a cluster with its members, by `result`: ok or error",
+                Family::default(),
+            ),
             reconcile_duration: all.add(
                 "reconcile_duration_seconds",
                 "How long a reconcile takes",
                 Histogram::new(exponential_buckets(0.001, 4.0, 9)),
             ),
-            arm_requests: all.add("arm_requests", "Requests to ARM, by `method` and status `code`; 0 is no answer", Family::default()),
+            arm_requests: all.add(
+                "arm_requests",
+                "Requests to ARM, by `method` and status `code`; 0 is no answer",
+                Family::default(),
+            ),
             arm_throttled: all.add(
                 "arm_throttled",
                 "Requests that were put off, by `source`: azure answered 429, or the operator kept inside a bucket",
                 Family::default(),
             ),
-            objects: all.add("objects", "Objects by `kind`, `state` (Ready, Reconciling or Stalled) and `reason`", Family::default()),
-            drifted_objects: all.add("drifted_objects", "Objects that differ from Azure and are not being applied, by `kind`", Family::default()),
-            oldest_operation_age: all.add("oldest_operation_age_seconds", "The age of the oldest running write", Gauge::default()),
-            rolling_clusters: all.add("rolling_clusters", "Clusters that hold a place under `--max-concurrent-rolls`", Gauge::default()),
+            objects: all.add(
+                "objects",
+                "Objects by `kind`, `state` (Ready, Reconciling or Stalled) and `reason`",
+                Family::default(),
+            ),
+            drifted_objects: all.add(
+                "drifted_objects",
+                "Objects that differ from Azure and are not being applied, by `kind`",
+                Family::default(),
+            ),
+            oldest_operation_age: all.add(
+                "oldest_operation_age_seconds",
+                "The age of the oldest running write",
+                Gauge::default(),
+            ),
+            rolling_clusters: all.add(
+                "rolling_clusters",
+                "Clusters that hold a place under `--max-concurrent-rolls`",
+                Gauge::default(),
+            ),
             last_sweep: all.add("last_sweep_timestamp_seconds", "When a sweep last ended", Gauge::default()),
             leader: all.add("leader", "1 while this replica holds the lease", Gauge::default()),
             catalog: all.catalog,

@@ -8,8 +8,21 @@ use super::{API_VERSION, GROUP, resources::*};
 use crate::json::Json;
 
 /// A kind that declares an Azure resource, and where ARM keeps that resource.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-#[derive(Display, EnumString, IntoStaticStr, VariantArray)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    VariantArray,
+)]
 #[serde(into = "&str")]
 pub enum Kind {
     #[strum(serialize = "AksCluster")]
@@ -81,7 +94,9 @@ impl Kind {
                 && name.chars().all(|c| edge(c) || marks.contains(c))
         };
         let (valid, rule) = match self {
-            Self::Cluster => (made_of("-_", 63), "up to 63 letters, digits, - or _, with a letter or digit at each end"),
+            Self::Cluster => {
+                (made_of("-_", 63), "up to 63 letters, digits, - or _, with a letter or digit at each end")
+            }
             Self::Pool => (
                 made_of("", 12) && name.starts_with(char::is_alphabetic) && !name.contains(char::is_uppercase),
                 "up to 12 lower-case letters or digits, the first a letter",

@@ -66,8 +66,18 @@ impl Spec {
                 let ClusterSpec { options, common, secrets, rotate } = ClusterSpec::deserialize(spec)?;
                 let (secrets, rotate) = (secrets.unwrap_or_default(), rotate.unwrap_or_default());
                 Self { options: Some(options), ..Self::new(kind, name, name.into(), common) }
-                    .secret(SERVICE_PRINCIPAL, secrets.service_principal, "properties.servicePrincipalProfile", "secret")
-                    .secret(WINDOWS_PASSWORD, secrets.windows_admin_password, "properties.windowsProfile", "adminPassword")
+                    .secret(
+                        SERVICE_PRINCIPAL,
+                        secrets.service_principal,
+                        "properties.servicePrincipalProfile",
+                        "secret",
+                    )
+                    .secret(
+                        WINDOWS_PASSWORD,
+                        secrets.windows_admin_password,
+                        "properties.windowsProfile",
+                        "adminPassword",
+                    )
                     .rotation(ROTATE_CERTIFICATES, rotate.certificates)
                     .rotation(ROTATE_KEYS, rotate.service_account_keys)
             }

@@ -41,7 +41,8 @@ impl ChangeWindow {
         let zone = TimeZone::get(name)
             .map_err(|_| format!("timeZone: {name:?} is not an IANA time zone; use a name such as Europe/Berlin"))?;
         let clock = |field, text: &str| {
-            civil::Time::strptime("%H:%M", text).map_err(|_| format!("{field}: {text:?} is not a time such as \"22:00\""))
+            civil::Time::strptime("%H:%M", text)
+                .map_err(|_| format!("{field}: {text:?} is not a time such as \"22:00\""))
         };
         let (start, end) = (clock("start", &self.start)?, clock("end", &self.end)?);
         let opens_on = |date: &civil::Date| {
@@ -65,8 +66,12 @@ mod tests {
     use super::*;
 
     fn next_open(days: &[Day], start: &str, end: &str, zone: &str, now: &str) -> Result<String, String> {
-        let window =
-            ChangeWindow { days: Some(days.into()), start: start.into(), end: end.into(), time_zone: Some(zone.into()) };
+        let window = ChangeWindow {
+            days: Some(days.into()),
+            start: start.into(),
+            end: end.into(),
+            time_zone: Some(zone.into()),
+        };
         window.next_open(now.parse().unwrap()).map(|at| at.to_string())
     }
 

@@ -25,7 +25,11 @@ pub enum Login {
 }
 
 impl Login {
-    pub(super) fn credential(&self, endpoints: &Endpoints, options: ClientOptions) -> azure_core::Result<Arc<dyn TokenCredential>> {
+    pub(super) fn credential(
+        &self,
+        endpoints: &Endpoints,
+        options: ClientOptions,
+    ) -> azure_core::Result<Arc<dyn TokenCredential>> {
         let mut cloud = CustomConfiguration::default();
         cloud.authority_host = endpoints.authority_host.clone();
         let client_options = ClientOptions { cloud: Some(Arc::new(cloud.into())), ..options };
@@ -38,13 +42,18 @@ impl Login {
                     token_file_path,
                 }))?
             }
-            Self::ManagedIdentity(client_id) => ManagedIdentityCredential::new(Some(ManagedIdentityCredentialOptions {
-                user_assigned_id: client_id.map(UserAssignedId::ClientId),
-                client_options,
-            }))?,
-            Self::ClientSecret(Application { tenant_id, client_id }, secret) => {
-                ClientSecretCredential::new(&tenant_id, client_id, secret, Some(ClientSecretCredentialOptions { client_options }))?
+            Self::ManagedIdentity(client_id) => {
+                ManagedIdentityCredential::new(Some(ManagedIdentityCredentialOptions {
+                    user_assigned_id: client_id.map(UserAssignedId::ClientId),
+                    client_options,
+                }))?
             }
+            Self::ClientSecret(Application { tenant_id, client_id }, secret) => ClientSecretCredential::new(
+                &tenant_id,
+                client_id,
+                secret,
+                Some(ClientSecretCredentialOptions { client_options }),
+            )?,
             Self::AzureCli => AzureCliCredential::new(None)?,
         })
     }

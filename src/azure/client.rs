@@ -67,7 +67,8 @@ pub struct Reply {
 impl Reply {
     pub fn json<'a, T: serde::Deserialize<'a>>(&'a self) -> Result<T, Error> {
         // Only the position: the parser's own message can quote the body, which may hold credentials.
-        let unreadable = |error: serde_json::Error| format!("Azure's answer is not the JSON expected, at column {}", error.column());
+        let unreadable =
+            |error: serde_json::Error| format!("Azure's answer is not the JSON expected, at column {}", error.column());
         serde_json::from_slice(&self.body).map_err(|error| Error::new(Class::Unanswered, unreadable(error)))
     }
 }
@@ -122,11 +123,13 @@ impl Arm {
     /// A path, or a link that ARM returned. The token goes to ARM's own origin and nowhere else.
     fn resolve(&self, url: &str) -> Result<Url, Error> {
         let resolved = self.origin.join(url).ok().filter(|resolved| resolved.origin() == self.origin.origin());
-        resolved.ok_or_else(|| Error::new(Class::Refused, "Azure returned a link to another origin, which is not followed"))
+        resolved
+            .ok_or_else(|| Error::new(Class::Refused, "Azure returned a link to another origin, which is not followed"))
     }
 
     fn request(&self, method: &str, url: &str) -> Result<Request, Error> {
-        let method: Method = method.parse().map_err(|_| Error::new(Class::Refused, format!("{method} is no HTTP method")))?;
+        let method: Method =
+            method.parse().map_err(|_| Error::new(Class::Refused, format!("{method} is no HTTP method")))?;
         Ok(Request::new(self.resolve(url)?, method))
     }
 
@@ -158,13 +161,22 @@ impl Arm {
         let retry_after = header("retry-after").and_then(|seconds| seconds.trim().parse().ok());
         let retry_after = retry_after.map(|seconds| Duration::from_secs(seconds).min(LONGEST_PAUSE));
         if (200..300).contains(&status) {
-            let operation = header("azure-asyncoperation").or(header("location")).filter(|link| self.resolve(link).is_ok());
-            return Ok(Reply { status, body: body.into(), operation, retry_after, correlation_id: header(CORRELATION_ID) });
+            let operation =
+                header("azure-asyncoperation").or(header("location")).filter(|link| self.resolve(link).is_ok());
+            return Ok(Reply {
+                status,
+                body: body.into(),
+                operation,
+                retry_after,
+                correlation_id: header(CORRELATION_ID),
+            });
         }
         let error = Error::from_reply(status, retry_after, &body);
         if let Class::Throttled(pause) = error.class {
             METRICS.arm_throttled.get_or_create(&[("source", "azure")]).inc();
-            self.pauses.lock().insert(throttle::subscription(request.url().path()).to_lowercase(), Instant::now() + pause);
+            self.pauses
+                .lock()
+                .insert(throttle::subscription(request.url().path()).to_lowercase(), Instant::now() + pause);
         }
         Err(error)
     }
@@ -172,11 +184,19 @@ impl Arm {
 
 /// The SDK's own retries are off: they would repeat a PUT or POST, and sleep for as long as Retry-After says.
 fn pipeline(http: &Http, endpoints: &Endpoints, login: &Login) -> Result<Pipeline, Error> {
-    let options = ClientOptions { retry: RetryOptions::none(), transport: Some(http.transport.clone()), ..Default::default() };
+    let options =
+        ClientOptions { retry: RetryOptions::none(), transport: Some(http.transport.clone()), ..Default::default() };
     let credential = login.credential(endpoints, options.clone()).map_err(|error| unanswered(&error, false))?;
     let audience = endpoints.audience.as_ref().unwrap_or(&endpoints.resource_manager).trim_end_matches('/');
     let bearer = Arc::new(BearerTokenAuthorizationPolicy::new(credential, [format!("{audience}/.default")]));
-    Ok(Pipeline::new(Some(env!("CARGO_PKG_NAME")), Some(env!("CARGO_PKG_VERSION")), options, vec![], vec![bearer], None))
+    Ok(Pipeline::new(
+        Some(env!("CARGO_PKG_NAME")),
+        Some(env!("CARGO_PKG_VERSION")),
+        options,
+        vec![],
+        vec![bearer],
+        None,
+    ))
 }
 
 fn unanswered(error: &azure_core::Error, had_token: bool) -> Error {

@@ -62,12 +62,22 @@ impl Arm {
     }
 
     /// [`Arm::list`] for the clusters of a subscription or resource group.
-    pub async fn list_clusters(&self, scope: &str, settings: &Settings, each: impl FnMut(Box<RawValue>)) -> Result<(), Error> {
+    pub async fn list_clusters(
+        &self,
+        scope: &str,
+        settings: &Settings,
+        each: impl FnMut(Box<RawValue>),
+    ) -> Result<(), Error> {
         self.list(&format!("{scope}/{}?api-version={}", Kind::Cluster.collection(), settings.api_version), each).await
     }
 
     /// Answers a lookup of the planner's. A refusal is an answer too; an error is worth another try.
-    pub async fn look_up(&self, cluster: &ClusterId, lookup: &Lookup, settings: &Settings) -> Result<Result<Value, String>, Error> {
+    pub async fn look_up(
+        &self,
+        cluster: &ClusterId,
+        lookup: &Lookup,
+        settings: &Settings,
+    ) -> Result<Result<Value, String>, Error> {
         let (subscription, aks) = (cluster.subscription_scope(), &settings.api_version);
         let compute = format!("{subscription}/providers/Microsoft.Compute");
         let answer = match lookup {
@@ -83,14 +93,19 @@ impl Arm {
             }
             Lookup::Sizes(location, names) => {
                 let url = format!("{compute}/skus?api-version=2021-07-01&$filter=location eq '{location}'");
-                self.collect(&url, |sku| sku.is("resourceType", "virtualMachines") && names.iter().any(|name| sku.is("name", name))).await
+                self.collect(&url, |sku| {
+                    sku.is("resourceType", "virtualMachines") && names.iter().any(|name| sku.is("name", name))
+                })
+                .await
             }
             Lookup::Quota(location) => {
                 self.collect(&format!("{compute}/locations/{location}/usages?api-version=2024-07-01"), |_| true).await
             }
         };
         match answer {
-            Err(error) if matches!(error.class, Class::Forbidden | Class::Refused | Class::NotFound | Class::Conflict) => {
+            Err(error)
+                if matches!(error.class, Class::Forbidden | Class::Refused | Class::NotFound | Class::Conflict) =>
+            {
                 Ok(Err(error.message))
             }
             answer => answer.map(Ok),
@@ -105,7 +120,12 @@ impl Arm {
     }
 
     /// The cluster's kubeconfig. With Entra ID, a user's one calls kubelogin.
-    pub async fn kubeconfig(&self, cluster: &ClusterId, role: KubeconfigRole, settings: &Settings) -> Result<SecretSlice<u8>, Error> {
+    pub async fn kubeconfig(
+        &self,
+        cluster: &ClusterId,
+        role: KubeconfigRole,
+        settings: &Settings,
+    ) -> Result<SecretSlice<u8>, Error> {
         let action = match role {
             KubeconfigRole::User => "listClusterUserCredential",
             KubeconfigRole::Admin => "listClusterAdminCredential",
@@ -113,7 +133,9 @@ impl Arm {
         let reply = self.read("POST", &format!("{cluster}/{action}?api-version={}", settings.api_version)).await?;
         let first = reply.json::<CredentialResults>()?.kubeconfigs.into_iter().find_map(|result| result.value);
         let decoded = first.and_then(|value| BASE64_STANDARD.decode(value).ok());
-        decoded.map(SecretSlice::from).ok_or_else(|| Error::new(Class::Unanswered, "Azure's answer holds no kubeconfig"))
+        decoded
+            .map(SecretSlice::from)
+            .ok_or_else(|| Error::new(Class::Unanswered, "Azure's answer holds no kubeconfig"))
     }
 }
 

@@ -58,7 +58,9 @@ impl Compare {
         match (a, b) {
             (Value::String(a), Value::String(b)) => a == b || self.meaning(a) == self.meaning(b),
             // Spot prices have five decimals, and pass through a 32-bit float in Azure.
-            (Value::Number(a), Value::Number(b)) => a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| (a - b).abs() < 5e-6),
+            (Value::Number(a), Value::Number(b)) => {
+                a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| (a - b).abs() < 5e-6)
+            }
             _ => a == b,
         }
     }
@@ -66,7 +68,8 @@ impl Compare {
     /// Whether a live list may hold `item` although the declared one does not.
     pub fn tolerates(&self, item: &Value) -> bool {
         const REACHED: [&str; 5] = ["localhost", "127.0.0.1", "168.63.129.16", "169.254.169.254", "konnectivity"];
-        *self == Self::Proxy && item.as_str().is_some_and(|host| REACHED.contains(&host) || host.ends_with(".azmk8s.io"))
+        *self == Self::Proxy
+            && item.as_str().is_some_and(|host| REACHED.contains(&host) || host.ends_with(".azmk8s.io"))
     }
 
     fn meaning(&self, text: &str) -> String {

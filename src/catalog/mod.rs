@@ -121,7 +121,8 @@ pub fn root(kind: Kind) -> &'static Node {
 }
 
 fn parse_row(row: &'static str) -> Option<Field> {
-    let [kind, path, type_name, compare, absent, rule, api_version, description] = row.split('\t').collect::<Vec<_>>()[..]
+    let [kind, path, type_name, compare, absent, rule, api_version, description] =
+        row.split('\t').collect::<Vec<_>>()[..]
     else {
         return None;
     };

@@ -184,8 +184,12 @@ impl Rule {
             Self::Rolls => Effect::ROLLS,
             Self::Unknown => Effect::UNKNOWN,
             Self::Replace => Effect::REPLACE,
-            Self::Fixed => Effect::invalid("it is fixed at creation; put it back, or use a new object with another name"),
-            Self::NewNodesOnly => Effect::in_place("existing nodes get it at their next reimage (spec.rotate.nodeImage)"),
+            Self::Fixed => {
+                Effect::invalid("it is fixed at creation; put it back, or use a new object with another name")
+            }
+            Self::NewNodesOnly => {
+                Effect::in_place("existing nodes get it at their next reimage (spec.rotate.nodeImage)")
+            }
             Self::EnableOnly if json::is_blank(to) => Effect::invalid("it cannot be turned off again; leave it out"),
             Self::EnableOnly => Effect::IN_PLACE.one_way(),
 
@@ -258,14 +262,20 @@ impl Rule {
             Self::DualStack => network::dual_stack(edit),
             Self::OutboundType => network::outbound_type(edit),
             Self::LoadBalancerSku if edit.becomes("basic") => Effect::REPLACE,
-            Self::LoadBalancerSku => Effect::rolling("the cluster is down meanwhile and gets new outbound IPs").one_way(),
+            Self::LoadBalancerSku => {
+                Effect::rolling("the cluster is down meanwhile and gets new outbound IPs").one_way()
+            }
             Self::NatGatewaySku if edit.was("StandardV2") => Effect::invalid("StandardV2 cannot be left"),
             Self::NatGatewaySku => Effect::disruptive("outbound IPs change and connections drop").one_way(),
             Self::PrivateCluster => network::private_cluster(edit),
             Self::PrivateDnsZone => network::private_dns_zone(edit),
             Self::VnetIntegration if json::is_blank(to) => Effect::REPLACE,
-            Self::VnetIntegration => Effect::rolling("all nodes are reimaged; stop and start the cluster afterwards").one_way(),
-            Self::ApiServerSubnet if json::is_blank(to) => Effect::invalid("the subnet cannot be cleared; leave it out"),
+            Self::VnetIntegration => {
+                Effect::rolling("all nodes are reimaged; stop and start the cluster afterwards").one_way()
+            }
+            Self::ApiServerSubnet if json::is_blank(to) => {
+                Effect::invalid("the subnet cannot be cleared; leave it out")
+            }
             Self::ApiServerSubnet => Effect::UNKNOWN,
         })
     }
@@ -297,7 +307,10 @@ fn machine_sizes(edit: &Edit) -> Effect {
     let room = |pool: &Value, size: &str| {
         let scale = pool.at("properties.virtualMachinesProfile.scale");
         let entries = scale.items("manual").iter().chain(scale.items("autoscale"));
-        entries.filter(|entry| entry.is("size", size)).filter_map(|entry| entry.count("count").or(entry.count("maxCount"))).max()
+        entries
+            .filter(|entry| entry.is("size", size))
+            .filter_map(|entry| entry.count("count").or(entry.count("maxCount")))
+            .max()
     };
     let sizes = edit.from.items("").iter().chain(edit.to.items("")).filter_map(|entry| entry.text("size"));
     let rooms: Vec<_> = sizes.map(|size| (room(edit.live, size), room(edit.wanted, size))).collect();

@@ -25,7 +25,9 @@ fn members(node: &Node) -> Map<String, Value> {
 fn of_node(node: &Node) -> Value {
     let Some(field) = node.field else {
         return match &node.any_key {
-            Some(value) => json!({"type": "object", "description": "Entries by name.", "additionalProperties": of_node(value)}),
+            Some(value) => {
+                json!({"type": "object", "description": "Entries by name.", "additionalProperties": of_node(value)})
+            }
             None => {
                 let members = members(node);
                 let names: Vec<_> = members.keys().map(String::as_str).take(6).collect();

@@ -12,7 +12,8 @@ pub fn check(draft: &mut Draft, next: &mut Option<Step>) -> bool {
     let needs_approval = |change: &&Change| {
         !change.covered && (change.effect.needs_approval || gated && change.effect.impact == Impact::Disruptive)
     };
-    let mut needed: Vec<_> = draft.plan.changes.iter().filter(needs_approval).map(|change| change.digests.clone()).collect();
+    let mut needed: Vec<_> =
+        draft.plan.changes.iter().filter(needs_approval).map(|change| change.digests.clone()).collect();
     needed.sort();
     let grant = draft.plan.record.grant.take();
     if needed.is_empty() {
@@ -23,7 +24,8 @@ pub fn check(draft: &mut Draft, next: &mut Option<Step>) -> bool {
     let given = draft.object.approval.as_deref().map(str::trim);
     // The first write of a long change spends the token. The rest goes on under it, until the annotation is removed.
     let granted = grant.filter(|grant| given == Some(&grant.token) && grant.changes.is_superset(&goals));
-    let Some(token) = granted.map(|grant| grant.token).or_else(|| (given == Some(&fresh)).then(|| fresh.clone())) else {
+    let Some(token) = granted.map(|grant| grant.token).or_else(|| (given == Some(&fresh)).then(|| fresh.clone()))
+    else {
         if given.is_some() && given != draft.plan.record.spent.as_deref() {
             draft.plan.warnings.push(format!("the annotation {APPROVE_ANNOTATION} does not hold this plan's token"));
         }

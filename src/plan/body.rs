@@ -64,7 +64,8 @@ pub fn strip(kind: Kind, mut body: Value) -> Value {
 fn strip_unwritable(node: &Node, value: &mut Value) {
     match value {
         Value::Object(map) => map.retain(|key, child| {
-            let known = node.child(key).or_else(|| node.children.iter().find(|(k, _)| json::same_word(k, key)).map(|(_, n)| n));
+            let known =
+                node.child(key).or_else(|| node.children.iter().find(|(k, _)| json::same_word(k, key)).map(|(_, n)| n));
             let Some(node) = known else { return true };
             strip_unwritable(node, child);
             !node.field.is_some_and(|field| matches!(field.rule, Rule::ReadOnly | Rule::Secret | Rule::Retired))
@@ -104,7 +105,9 @@ fn drop_outdated(body: &mut Value, differences: &[Difference]) {
     if changed("identity.type") && !body.is("identity.type", "UserAssigned") {
         body.unset("identity.userAssignedIdentities");
     }
-    for difference in differences.iter().filter(|difference| difference.is_under("properties.identityProfile.*.resourceId")) {
+    for difference in
+        differences.iter().filter(|difference| difference.is_under("properties.identityProfile.*.resourceId"))
+    {
         unset(body, &difference.path[..3].join("."), &["clientId", "objectId"]);
     }
     let dependants: [(&str, &str, &[&str]); 5] = [

@@ -40,7 +40,9 @@ pub fn plan(scene: &Scene, object: &Object, outlook: &Outlook) -> ObjectPlan {
             draft.deletes = object.deleting;
             match unread {
                 Some(Err(error)) => draft.refuse(Reason::PreflightFailed, format!("could not read it: {error}")),
-                _ => draft.plan.not_evaluated.push("how it differs from Azure: a cluster's body does not hold it".into()),
+                _ => {
+                    draft.plan.not_evaluated.push("how it differs from Azure: a cluster's body does not hold it".into())
+                }
             }
             None
         }
@@ -62,7 +64,8 @@ fn create(draft: &mut Draft) -> Step {
 fn update(draft: &mut Draft, live: &Value) -> Option<Step> {
     let (kind, name, secrets) = (draft.target.kind, draft.name(), &draft.object.spec.secrets);
     let differences = draft.compare(live);
-    let new_secrets: Vec<_> = secrets.keys().filter_map(|path| one_off::secret(draft, path, Effect::IN_PLACE)).collect();
+    let new_secrets: Vec<_> =
+        secrets.keys().filter_map(|path| one_off::secret(draft, path, Effect::IN_PLACE)).collect();
     let recovery = draft.recovery(live);
     if differences.is_empty() && new_secrets.is_empty() && recovery.is_none() {
         return None;
@@ -75,9 +78,11 @@ fn update(draft: &mut Draft, live: &Value) -> Option<Step> {
     let summary = format!("update {kind} {name} {}", listing(&differences)).trim().to_owned();
     let mut step = match kind.patched_properties() {
         Some(patched) => {
-            let known = |key: &String| crate::catalog::root(kind).children["properties"].children.contains_key(key.as_str());
+            let known =
+                |key: &String| crate::catalog::root(kind).children["properties"].children.contains_key(key.as_str());
             let changed = |key: &String| differences.iter().any(|difference| difference.path.get(1) == Some(key));
-            json::object(&mut body["properties"]).retain(|key, _| patched.contains(&key.as_str()) || !known(key) && changed(key));
+            json::object(&mut body["properties"])
+                .retain(|key, _| patched.contains(&key.as_str()) || !known(key) && changed(key));
             draft.target.patch(Action::Update, summary, json!({"properties": body["properties"]}))
         }
         None => draft.target.put(Action::Update, summary, body),

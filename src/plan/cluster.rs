@@ -103,7 +103,10 @@ fn power(draft: &mut Draft, live: &Value) -> (Option<Step>, Option<Step>) {
     let name = draft.name();
     let step = |draft: &Draft, action, verb: &str| {
         let step = draft.target.post(action, verb, format!("{verb} cluster {name}"));
-        Step { fields: vec!["powerState".into()], ..step.shown_by("properties.powerState").shown_by("properties.provisioningState") }
+        Step {
+            fields: vec!["powerState".into()],
+            ..step.shown_by("properties.powerState").shown_by("properties.provisioningState")
+        }
     };
     match (draft.object.spec.options.as_ref().and_then(|options| options.power_state), live::is_stopped(live)) {
         (Some(PowerState::Running), true) => {
@@ -137,7 +140,9 @@ fn reset_service_principal(draft: &mut Draft, live: &Value, differences: &mut Ve
         return None;
     }
     let Some(source) = source else {
-        draft.invalid(format!("spec.{SERVICE_PRINCIPAL}: a new clientId needs its secret; name the Secret that holds it"));
+        draft.invalid(format!(
+            "spec.{SERVICE_PRINCIPAL}: a new clientId needs its secret; name the Secret that holds it"
+        ));
         return None;
     };
     let client_id = new_id.as_ref().map_or(live.at(CLIENT_ID), |id| &id.to).as_str().unwrap_or_default();
@@ -153,23 +158,31 @@ fn reset_service_principal(draft: &mut Draft, live: &Value, differences: &mut Ve
 }
 
 /// The PUT, or for tags alone the PATCH, that settles the cluster's own fields.
-fn fields(draft: &mut Draft, live: &Value, differences: &[Difference], recovery: Option<(Action, bool)>) -> Option<Step> {
+fn fields(
+    draft: &mut Draft,
+    live: &Value,
+    differences: &[Difference],
+    recovery: Option<(Action, bool)>,
+) -> Option<Step> {
     let password = windows_password(draft, live);
     if differences.is_empty() && password.is_none() && recovery.is_none() {
         return None;
     }
     // Azure takes the move to overlay and the one to Cilium only one after the other.
-    let to_overlay = differences.iter().any(|difference| difference.is_under("properties.networkProfile.networkPluginMode"));
+    let to_overlay =
+        differences.iter().any(|difference| difference.is_under("properties.networkProfile.networkPluginMode"));
     let needs_cilium = |difference: &Difference| {
         difference.to == "cilium" || difference.is_under("properties.networkProfile.advancedNetworking")
     };
-    let now: Vec<_> = differences.iter().filter(|difference| !(to_overlay && needs_cilium(difference))).cloned().collect();
+    let now: Vec<_> =
+        differences.iter().filter(|difference| !(to_overlay && needs_cilium(difference))).cloned().collect();
     let new_key = now.iter().any(|difference| difference.field.is_some_and(|field| field.needs_preview));
     let base = if new_key { preview_base(draft, live, &now)? } else { live };
     let mut body = body::updated(Kind::Cluster, base, &now);
     ownership::claim(draft, &mut body);
     if new_key {
-        let key_change = json::digest(&(body.at("properties.linuxProfile"), live.at("properties.linuxProfile"), live::etag(live)));
+        let key_change =
+            json::digest(&(body.at("properties.linuxProfile"), live.at("properties.linuxProfile"), live::etag(live)));
         live::set_tag(Kind::Cluster, &mut body, tag::REIMAGE, &key_change);
     }
     let name = draft.name();
@@ -184,7 +197,9 @@ fn fields(draft: &mut Draft, live: &Value, differences: &[Difference], recovery:
             let step = draft.target.put(action, format!("send cluster {name} again"), body).shown_by("eTag");
             if rolls { step.rolling() } else { step }
         }
-        None if password.is_none() && now.iter().all(|difference| difference.path[0] == "tags") => draft.target.tag(summary, body),
+        None if password.is_none() && now.iter().all(|difference| difference.path[0] == "tags") => {
+            draft.target.tag(summary, body)
+        }
         None => draft.target.put(Action::Update, summary, body),
     }
     .settling(&now);
@@ -206,7 +221,10 @@ fn preview_base<'a: 'b, 'b>(draft: &mut Draft<'a>, live: &'b Value, differences:
     }
     match draft.ask(Lookup::Preview) {
         Some(Err(error)) => {
-            draft.refuse(Reason::PreflightFailed, format!("a new SSH key needs --preview-api-version, which failed: {error}"));
+            draft.refuse(
+                Reason::PreflightFailed,
+                format!("a new SSH key needs --preview-api-version, which failed: {error}"),
+            );
             None
         }
         answer => Some(answer.and_then(Result::ok).unwrap_or(live)),
@@ -231,7 +249,13 @@ fn rotations(draft: &mut Draft) -> Option<Step> {
     let keys = Effect::rolling("tokens signed with the old key stop working after 24 hours");
     let actions = [
         (ROTATE_CERTIFICATES, certificates, Action::RotateCertificates, "rotateClusterCertificates", "certificates"),
-        (ROTATE_KEYS, keys, Action::RotateServiceAccountKeys, "rotateServiceAccountSigningKeys", "service account keys"),
+        (
+            ROTATE_KEYS,
+            keys,
+            Action::RotateServiceAccountKeys,
+            "rotateServiceAccountSigningKeys",
+            "service account keys",
+        ),
     ];
     let steps = actions.map(|(path, effect, action, verb, what)| {
         let mark = one_off::rotation(draft, path, effect)?;
@@ -250,7 +274,8 @@ fn finish_key_rollout(draft: &mut Draft, live: &Value) -> Option<Step> {
     let left_out = &mut draft.plan.record.pools_with_old_ssh_key;
     left_out.retain(|name, old| scene.pool(name).is_some_and(|pool| image(pool) == *old));
     for pool in scene.pools.iter().filter(|pool| key_change.is_some() && !pool.is_windows()) {
-        let done = |record: &crate::api::Record| key_change.is_some_and(|key| record.has_applied(one_off::SSH_KEY, key));
+        let done =
+            |record: &crate::api::Record| key_change.is_some_and(|key| record.has_applied(one_off::SSH_KEY, key));
         match scene.applied_pools().find(|object| object.spec.azure_name == pool.name) {
             Some(object) if !object.record.as_ref().is_some_and(done) => awaited.push(pool.name.as_str()),
             Some(_) => _ = left_out.remove(&pool.name),
@@ -259,7 +284,10 @@ fn finish_key_rollout(draft: &mut Draft, live: &Value) -> Option<Step> {
     }
     if !left_out.is_empty() {
         let names = left_out.keys().cloned().collect::<Vec<_>>().join(", ");
-        draft.plan.warnings.push(format!("these unmanaged pools hold the old SSH key until they are reimaged: {names}"));
+        draft
+            .plan
+            .warnings
+            .push(format!("these unmanaged pools hold the old SSH key until they are reimaged: {names}"));
     }
     key_change?;
     if !awaited.is_empty() {
@@ -270,7 +298,12 @@ fn finish_key_rollout(draft: &mut Draft, live: &Value) -> Option<Step> {
     live::unset_tag(Kind::Cluster, &mut body, tag::REIMAGE);
     let path = format!("tags.{}", tag::REIMAGE);
     draft.change(&path, key_change, Value::Null, Effect::in_place("every managed pool has the new SSH key"));
-    Some(draft.target.tag(format!("note that the SSH key has reached the pools of cluster {}", draft.name()), body).changing(&path))
+    Some(
+        draft
+            .target
+            .tag(format!("note that the SSH key has reached the pools of cluster {}", draft.name()), body)
+            .changing(&path),
+    )
 }
 
 fn note_disrupted_pools(draft: &mut Draft) {

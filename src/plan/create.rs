@@ -21,7 +21,10 @@ pub fn cluster(draft: &mut Draft) -> Option<Step> {
         draft.note_creation(Effect::in_place("the cluster was there and has vanished; a new one starts empty").gated());
     } else if adopts {
         let id = &draft.target.id;
-        draft.refuse(Reason::NotFound, format!("spec.origin: there is no cluster {id} to adopt; check the name, or set origin: Create"));
+        draft.refuse(
+            Reason::NotFound,
+            format!("spec.origin: there is no cluster {id} to adopt; check the name, or set origin: Create"),
+        );
         return None;
     } else {
         draft.note_creation(Effect::in_place("the cluster does not exist yet"));
@@ -33,12 +36,18 @@ pub fn cluster(draft: &mut Draft) -> Option<Step> {
     let declared = draft.scene.applied_pools().filter_map(valid_pool);
     // Pools get the control plane's version at creation, so one that asks for another is added afterwards.
     let pools: Vec<_> = declared
-        .filter(|pool| pool.is_system() || Version::of(&pool.body, "properties.orchestratorVersion").is_none_or(|own| Some(own) == version))
+        .filter(|pool| {
+            pool.is_system()
+                || Version::of(&pool.body, "properties.orchestratorVersion").is_none_or(|own| Some(own) == version)
+        })
         .collect();
     let mut body = body::strip(Kind::Cluster, draft.declared.clone());
     if !pools.iter().any(Pool::is_system) && !has_hosted_system_pool(&body) {
         let cluster = &draft.object.name;
-        draft.refuse(Reason::Waiting, format!("a new cluster needs a valid AksNodePool with clusterRef {cluster} and mode System"));
+        draft.refuse(
+            Reason::Waiting,
+            format!("a new cluster needs a valid AksNodePool with clusterRef {cluster} and mode System"),
+        );
     }
     if !pools.is_empty() {
         body.set(POOLS, profiles(pools));
@@ -53,7 +62,9 @@ pub fn cluster_step(draft: &mut Draft, mut body: Value, client_id: Value) -> Ste
     if signs_in {
         body.set("properties.servicePrincipalProfile.clientId", client_id);
         if !secrets.contains_key(SERVICE_PRINCIPAL) {
-            draft.invalid(format!("spec.{SERVICE_PRINCIPAL}: creating the cluster needs the service principal's secret"));
+            draft.invalid(format!(
+                "spec.{SERVICE_PRINCIPAL}: creating the cluster needs the service principal's secret"
+            ));
         }
     }
     ownership::claim(draft, &mut body);

@@ -71,7 +71,9 @@ pub fn diff(kind: Kind, declared: &Value, live: &Value, remembered: &EntryKeys) 
         let others = keys(field, live).any(|key| !earlier.contains(&key) && !moot::is_reserved_entry(&key));
         if others && !declared.is_null() && keys(field, declared).next().is_none() {
             let path = field.path;
-            found.warnings.push(format!("the empty {path} has no effect: only entries that a spec declared are removed"));
+            found
+                .warnings
+                .push(format!("the empty {path} has no effect: only entries that a spec declared are removed"));
         }
     }
     if raw.is_empty() {
@@ -98,7 +100,8 @@ pub fn diff(kind: Kind, declared: &Value, live: &Value, remembered: &EntryKeys) 
 /// The entries of `body` in the fields whose entries are remembered.
 pub fn entry_keys(kind: Kind, body: &Value) -> EntryKeys {
     let fields = catalog::fields(kind).filter(|field| field.compare.is_remembered());
-    let entries = fields.map(|field| (field.path.to_owned(), keys(field, body.at(field.path)).collect::<BTreeSet<_>>()));
+    let entries =
+        fields.map(|field| (field.path.to_owned(), keys(field, body.at(field.path)).collect::<BTreeSet<_>>()));
     entries.filter(|(_, keys)| !keys.is_empty()).collect()
 }
 
@@ -119,7 +122,13 @@ fn unjudged(path: Vec<String>, from: &Value, to: Value, field: Option<&'static F
     Difference { path, from: from.clone(), to, field, effect: Effect::UNKNOWN }
 }
 
-fn walk(node: Option<&'static Node>, declared: &Value, live: &Value, path: &mut Vec<String>, out: &mut Vec<Difference>) {
+fn walk(
+    node: Option<&'static Node>,
+    declared: &Value,
+    live: &Value,
+    path: &mut Vec<String>,
+    out: &mut Vec<Difference>,
+) {
     match node.and_then(|node| node.field) {
         None if declared.is_object() => {
             for (key, child) in json::entries(declared) {
@@ -145,7 +154,8 @@ fn walk(node: Option<&'static Node>, declared: &Value, live: &Value, path: &mut 
 fn map_entries(field: &'static Field, declared: &Value, live: &Value, earlier: &BTreeSet<String>) -> Vec<Difference> {
     let by_key = |map| json::entries(map).map(|entry| (entry_key(field, entry.0), entry)).collect::<BTreeMap<_, _>>();
     let (declared, live) = (by_key(declared), by_key(live));
-    let difference = |key: &String, from, to| unjudged([split(field.path), vec![key.clone()]].concat(), from, to, Some(field));
+    let difference =
+        |key: &String, from, to| unjudged([split(field.path), vec![key.clone()]].concat(), from, to, Some(field));
     let set = declared.iter().filter_map(|(id, (key, value))| match live.get(id) {
         Some((_, current)) if field.compare.same_scalar(value, current) => None,
         Some((key, current)) => Some(difference(key, current, (*value).clone())),
@@ -153,7 +163,8 @@ fn map_entries(field: &'static Field, declared: &Value, live: &Value, earlier: &
         None => Some(difference(key, &Value::Null, (*value).clone())),
     });
     let dropped = earlier.iter().filter(|id| !declared.contains_key(*id) && !moot::is_reserved_entry(id));
-    set.chain(dropped.filter_map(|id| live.get(id)).map(|(key, current)| difference(key, current, Value::Null))).collect()
+    set.chain(dropped.filter_map(|id| live.get(id)).map(|(key, current)| difference(key, current, Value::Null)))
+        .collect()
 }
 
 fn taints(field: &'static Field, declared: &Value, live: &Value, earlier: &BTreeSet<String>) -> Vec<Difference> {
@@ -183,7 +194,9 @@ fn same(node: Option<&Node>, declared: &Value, live: &Value) -> bool {
         Value::Array(_) => {
             wanted.iter().all(|item| is_off(node, item) || current.iter().any(|other| same_item(node, item, other)))
                 && current.iter().all(|other| {
-                    is_off(node, other) || compare.tolerates(other) || wanted.iter().any(|item| same_item(node, item, other))
+                    is_off(node, other)
+                        || compare.tolerates(other)
+                        || wanted.iter().any(|item| same_item(node, item, other))
                 })
         }
         Value::Object(map) if *compare == Compare::Ids => {
@@ -208,7 +221,8 @@ fn same_item(list: Option<&Node>, declared: &Value, live: &Value) -> bool {
 
 /// An item that is switched off, such as a mesh gateway, equals one that is not listed.
 fn is_off(list: Option<&Node>, item: &Value) -> bool {
-    list.and_then(|list| list.item.as_ref()).is_some_and(|node| node.children.contains_key("enabled")) && !item.flag("enabled")
+    list.and_then(|list| list.item.as_ref()).is_some_and(|node| node.children.contains_key("enabled"))
+        && !item.flag("enabled")
 }
 
 /// The declared list, with Azure's spelling of the items that did not change and its own members of those that did.
@@ -219,7 +233,8 @@ fn keeping_live_items(node: Option<&Node>, declared: &Value, live: &Value) -> Va
         _ => &[],
     };
     let keep = |item: &Value| {
-        let identity: Map<_, _> = keys.iter().filter_map(|key| Some((key.to_string(), item.get(key)?.clone()))).collect();
+        let identity: Map<_, _> =
+            keys.iter().filter_map(|key| Some((key.to_string(), item.get(key)?.clone()))).collect();
         let is_twin = |other: &&Value| !identity.is_empty() && same_item(node, &identity.clone().into(), other);
         if let Some(unchanged) = live.items("").iter().find(|other| same_item(node, item, other)) {
             return unchanged.clone();

@@ -46,7 +46,10 @@ impl<'a> Scene<'a> {
 
     /// The object that declares the resource `name` of `kind`.
     pub fn object(&self, kind: Kind, name: &str) -> Option<&'a Object> {
-        self.family.members().iter().find(|member| member.spec.kind == kind && json::same_word(&member.spec.azure_name, name))
+        self.family
+            .members()
+            .iter()
+            .find(|member| member.spec.kind == kind && json::same_word(&member.spec.azure_name, name))
     }
 
     pub fn is_managed(&self, pool: &Pool) -> bool {
@@ -218,7 +221,9 @@ impl<'a> Draft<'a> {
         };
         let change = Change::new("properties.provisioningState", live::state(live), "Succeeded", effect);
         self.plan.changes.push(change.covered_if(ours.is_some()));
-        self.plan.warnings.extend(live.text("properties.status.provisioningError.message").map(|e| format!("Azure says: {e}")));
+        self.plan
+            .warnings
+            .extend(live.text("properties.status.provisioningError.message").map(|e| format!("Azure says: {e}")));
         Some(ours.map_or((Action::Resume, true), |failure| (failure.action, failure.rolls)))
     }
 
@@ -227,10 +232,16 @@ impl<'a> Draft<'a> {
         let first = self.scene.object(self.target.kind, self.name()).filter(|first| !std::ptr::eq(*first, self.object));
         if let Some(first) = first {
             let (kind, other, name) = (self.target.kind, &first.name, self.name());
-            self.refuse(Reason::Conflict, format!("spec.azureName: {kind} {other} already declares {name}; delete one of the two"));
+            self.refuse(
+                Reason::Conflict,
+                format!("spec.azureName: {kind} {other} already declares {name}; delete one of the two"),
+            );
         }
         let stopped = live::is_stopped(self.scene.cluster());
-        if stopped && self.scene.family.cluster().spec.options.as_ref().and_then(|o| o.power_state) != Some(crate::api::PowerState::Running) {
+        if stopped
+            && self.scene.family.cluster().spec.options.as_ref().and_then(|o| o.power_state)
+                != Some(crate::api::PowerState::Running)
+        {
             self.plan.pause = self.plan.pause.or(Some(Reason::Stopped));
         }
         let hold = outlook.hold.clone().or_else(|| stopped.then(|| "the cluster to start".into()));
@@ -256,7 +267,9 @@ impl<'a> Draft<'a> {
         let approved = approval::check(&mut self, &mut next);
         let tags = next.as_ref().and_then(|step| step.body.as_ref()).zip(self.target.kind.tags_path());
         if tags.is_some_and(|(body, path)| json::entries(body.at(path)).count() > MOST_TAGS) {
-            self.invalid(format!("tags: with the operator's own there would be more than Azure's {MOST_TAGS}; remove some"));
+            self.invalid(format!(
+                "tags: with the operator's own there would be more than Azure's {MOST_TAGS}; remove some"
+            ));
         }
         let keeps_resource_if_deleted = !self.may_delete();
         let plan = &mut self.plan;

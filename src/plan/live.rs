@@ -99,7 +99,8 @@ pub fn unset_tag(kind: Kind, body: &mut Value, key: &str) {
 
 /// A pool's nodes. A VirtualMachines pool counts them by size.
 pub fn node_count(pool: &Value) -> u64 {
-    pool.count("properties.count").unwrap_or_else(|| nodes_by_size(pool).iter().fold(0, |sum, (_, n)| n.saturating_add(sum)))
+    pool.count("properties.count")
+        .unwrap_or_else(|| nodes_by_size(pool).iter().fold(0, |sum, (_, n)| n.saturating_add(sum)))
 }
 
 pub fn nodes_by_size(pool: &Value) -> Vec<(String, u64)> {

@@ -42,7 +42,8 @@ pub fn why(difference: &Difference, live: &Value, wanted: &Value) -> Option<&'st
             "outboundType is not managedNATGateway",
         ),
         (
-            (under("apiServerAccessProfile.privateDNSZone") || under("apiServerAccessProfile.enablePrivateClusterPublicFQDN"))
+            (under("apiServerAccessProfile.privateDNSZone")
+                || under("apiServerAccessProfile.enablePrivateClusterPublicFQDN"))
                 && !properties.flag("apiServerAccessProfile.enablePrivateCluster"),
             "the cluster is not private",
         ),
@@ -57,7 +58,9 @@ pub fn why(difference: &Difference, live: &Value, wanted: &Value) -> Option<&'st
             "identity.type is not UserAssigned",
         ),
         (
-            under("servicePrincipalProfile") && wanted.has("identity.type") && !catalog::has_managed_identity(live)
+            under("servicePrincipalProfile")
+                && wanted.has("identity.type")
+                && !catalog::has_managed_identity(live)
                 && !wanted.is("identity.type", "None"),
             "the cluster is moving to a managed identity",
         ),
@@ -67,7 +70,9 @@ pub fn why(difference: &Difference, live: &Value, wanted: &Value) -> Option<&'st
         ),
         (unreported && is_switched_off(difference, wanted), "what it belongs to is not enabled"),
         (
-            unreported && !difference.from.is_boolean() && field.absent == Absent::Chosen
+            unreported
+                && !difference.from.is_boolean()
+                && field.absent == Absent::Chosen
                 && difference.effect.impact != Impact::InPlace,
             "Azure does not report it for this resource, so it cannot be compared",
         ),
@@ -83,8 +88,9 @@ fn is_switched_off(difference: &Difference, wanted: &Value) -> bool {
         Some(*value)
     });
     let is_addon_setting = difference.is_under("properties.addonProfiles.*.config");
-    last != "enabled" && (is_addon_setting && !wanted.flag(&format!("{}.enabled", above[..3].join(".")))
-        || parents.any(|parent| parent["enabled"] == false))
+    last != "enabled"
+        && (is_addon_setting && !wanted.flag(&format!("{}.enabled", above[..3].join(".")))
+            || parents.any(|parent| parent["enabled"] == false))
 }
 
 /// How a value reads in the other field of a pair.
@@ -98,7 +104,11 @@ enum Form {
 
 /// Azure keeps each pair in step, and ignores a write that changes only one side.
 const MIRRORS: [(&str, &str, Form); 5] = [
-    ("properties.addonProfiles.omsagent.enabled", "properties.azureMonitorProfile.containerInsights.enabled", Form::Same),
+    (
+        "properties.addonProfiles.omsagent.enabled",
+        "properties.azureMonitorProfile.containerInsights.enabled",
+        Form::Same,
+    ),
     (
         "properties.addonProfiles.omsagent.config.logAnalyticsWorkspaceResourceID",
         "properties.azureMonitorProfile.containerInsights.logAnalyticsWorkspaceResourceId",

@@ -101,7 +101,8 @@ fn pending(draft: &mut Draft, path: &str, value: &str, from: Value, to: Value, e
     if record.has_applied(path, value) && !unsure {
         return None;
     }
-    let unknown = Effect { why: "it may already have run, which Azure cannot show; approving runs it now", ..effect.clone() };
+    let unknown =
+        Effect { why: "it may already have run, which Azure cannot show; approving runs it now", ..effect.clone() };
     let mut change = Change::new(path, from, to, if unsure { unknown.gated() } else { effect });
     // `plan` cannot know a secret's hash, and its approval is for whatever value is there when it is applied.
     if !path.starts_with("secrets.") {

@@ -48,7 +48,10 @@ pub fn standing(draft: &mut Draft) -> Standing {
         return Standing::Ours;
     }
     if draft.observes() {
-        draft.plan.warnings.extend(tagged.map(|other| format!("the cluster is tagged for {other}; managing it needs approval")));
+        draft
+            .plan
+            .warnings
+            .extend(tagged.map(|other| format!("the cluster is tagged for {other}; managing it needs approval")));
         return Standing::Ours;
     }
     let owns = |rival: &&super::Rival| tagged == Some(&owner(draft.scene.settings, &rival.namespace, &rival.name));
@@ -61,7 +64,8 @@ pub fn standing(draft: &mut Draft) -> Standing {
     let Some(live) = live else { return Standing::Ours };
     let path = format!("tags.{}", json::spelling(live.at("tags"), tag::OWNER));
     let adopts = object.spec.options.as_ref().and_then(|options| options.origin) == Some(Origin::Adopt);
-    let owned_before = object.record.as_ref().is_some_and(|record| record.owned && record.seen == draft.plan.record.seen);
+    let owned_before =
+        object.record.as_ref().is_some_and(|record| record.owned && record.seen == draft.plan.record.seen);
     match tagged {
         Some(other) => {
             let effect = Effect::in_place("the cluster is tagged for another owner, who then stops writing").gated();
@@ -72,7 +76,8 @@ pub fn standing(draft: &mut Draft) -> Standing {
             Standing::Claim(Difference::new(&path, Value::Null, us, Effect::in_place("the owner tag was removed")))
         }
         None => {
-            let message = "spec.origin: the cluster exists and this object did not create it; set origin: Adopt to manage it";
+            let message =
+                "spec.origin: the cluster exists and this object did not create it; set origin: Adopt to manage it";
             draft.refuse(Reason::AlreadyExists, message);
             Standing::Refused
         }

@@ -20,7 +20,8 @@ use crate::{
     json::Json,
 };
 
-const SIZE: [&str; 4] = ["properties.count", "properties.minCount", "properties.maxCount", "properties.enableAutoScaling"];
+const SIZE: [&str; 4] =
+    ["properties.count", "properties.minCount", "properties.maxCount", "properties.enableAutoScaling"];
 
 pub fn plan(scene: &Scene, object: &Object, outlook: &Outlook) -> ObjectPlan {
     let pool = scene.pool(&object.spec.azure_name);
@@ -72,7 +73,10 @@ fn update(draft: &mut Draft, pool: &Pool, outlook: &Outlook) -> Option<Step> {
     let wanted = body::apply(live, &differences);
     // Only what the changes bring about: Azure itself may have left the pool outside these rules.
     let before = validate::pool_errors(&pool.name, live);
-    validate::pool_errors(&pool.name, &wanted).into_iter().filter(|e| !before.contains(e)).for_each(|e| draft.invalid(e));
+    validate::pool_errors(&pool.name, &wanted)
+        .into_iter()
+        .filter(|e| !before.contains(e))
+        .for_each(|e| draft.invalid(e));
     if pool.is_system() && !wanted.is("properties.mode", "System") && !retire::leaves_a_system_pool(draft, pool) {
         return None;
     }
@@ -85,8 +89,14 @@ fn update(draft: &mut Draft, pool: &Pool, outlook: &Outlook) -> Option<Step> {
         let recovery = draft.recovery(live);
         let next = next_update(draft, pool, &differences, version, reimages);
         match recovery {
-            Some((action, rolls)) if !next.as_ref().is_some_and(|step| step.body.is_some() || step.action == action) => {
-                let step = draft.target.put(action, format!("send pool {} again", pool.name), body::strip(Kind::Pool, live.clone()));
+            Some((action, rolls))
+                if !next.as_ref().is_some_and(|step| step.body.is_some() || step.action == action) =>
+            {
+                let step = draft.target.put(
+                    action,
+                    format!("send pool {} again", pool.name),
+                    body::strip(Kind::Pool, live.clone()),
+                );
                 Some(if rolls { step.rolling() } else { step }.shown_by("properties.eTag"))
             }
             // Any PUT makes Azure go on with the roll that failed.
@@ -104,15 +114,25 @@ fn reimages(draft: &mut Draft, pool: &Pool) -> Vec<Mark> {
     key.into_iter().chain(one_off::rotation(draft, ROTATE_NODE_IMAGE, Effect::ROLLS)).collect()
 }
 
-fn next_update(draft: &Draft, pool: &Pool, differences: &[Difference], version: PoolMove, reimages: Vec<Mark>) -> Option<Step> {
+fn next_update(
+    draft: &Draft,
+    pool: &Pool,
+    differences: &[Difference],
+    version: PoolMove,
+    reimages: Vec<Mark>,
+) -> Option<Step> {
     let (name, live) = (&pool.name, &pool.body);
     let put = |part: &[Difference]| {
         let body = body::updated(Kind::Pool, live, part);
-        (!part.is_empty()).then(|| draft.target.put(Action::Update, format!("update pool {name}: {}", listing(part)), body).settling(part))
+        (!part.is_empty()).then(|| {
+            draft.target.put(Action::Update, format!("update pool {name}: {}", listing(part)), body).settling(part)
+        })
     };
-    let (power, rest): (Vec<_>, Vec<_>) = differences.iter().cloned().partition(|d| d.is_under("properties.powerState"));
+    let (power, rest): (Vec<_>, Vec<_>) =
+        differences.iter().cloned().partition(|d| d.is_under("properties.powerState"));
     let (rolls, settings): (Vec<_>, Vec<_>) = rest.into_iter().partition(|difference| difference.effect.rolls);
-    let (size, others): (Vec<_>, Vec<_>) = settings.iter().cloned().partition(|d| SIZE.iter().any(|path| d.is_under(path)));
+    let (size, others): (Vec<_>, Vec<_>) =
+        settings.iter().cloned().partition(|d| SIZE.iter().any(|path| d.is_under(path)));
     let harmless = |part: &[Difference]| part.iter().all(|difference| difference.effect.impact == Impact::InPlace);
     let grows = !size.is_empty() && harmless(&size);
     // More nodes never wait behind a disruptive change, which a change window may hold.
@@ -138,7 +158,8 @@ fn next_update(draft: &Draft, pool: &Pool, differences: &[Difference], version: 
 }
 
 fn note_disrupted_nodes(draft: &mut Draft, pool: &Pool, wanted: &Value) {
-    let kept = if live::autoscales(wanted) { wanted.count("properties.maxCount") } else { wanted.count("properties.count") };
+    let kept =
+        if live::autoscales(wanted) { wanted.count("properties.maxCount") } else { wanted.count("properties.count") };
     let nodes = |change: &super::Change| match SIZE.contains(&change.path.as_str()) {
         true => pool.nodes().saturating_sub(kept.unwrap_or(0)),
         false => pool.nodes(),

@@ -26,7 +26,9 @@ pub fn settle(plan: &Plan, family: &mut Family, world: &mut World) {
         if live::is_busy(body) {
             succeed(body);
         }
-        if let Some(code) = [("Starting", "Running"), ("Stopping", "Stopped")].iter().find(|(running, _)| *running == state) {
+        if let Some(code) =
+            [("Starting", "Running"), ("Stopping", "Stopped")].iter().find(|(running, _)| *running == state)
+        {
             body.set("properties.powerState.code", code.1);
         }
         state != "Deleting"
@@ -91,9 +93,13 @@ fn written(step: &Step, before: Option<Value>) -> Option<Value> {
         Action::Delete if step.method == Method::Delete => return None,
         Action::Start if step.method == Method::Post => after.set("properties.powerState.code", "Running"),
         Action::Stop if step.method == Method::Post => after.set("properties.powerState.code", "Stopped"),
-        Action::ResetServicePrincipal if step.method == Method::Post => after.set("properties.servicePrincipalProfile", sent.clone()),
+        Action::ResetServicePrincipal if step.method == Method::Post => {
+            after.set("properties.servicePrincipalProfile", sent.clone())
+        }
         _ => {
-            json::entries(sent).filter(|(key, _)| *key != "properties").for_each(|(key, value)| after.set(key, value.clone()));
+            json::entries(sent)
+                .filter(|(key, _)| *key != "properties")
+                .for_each(|(key, value)| after.set(key, value.clone()));
             let properties = json::object(json::object(&mut after).entry("properties").or_insert(Value::Null));
             properties.extend(json::entries(sent.at("properties")).map(|(key, value)| (key.clone(), value.clone())));
             properties.remove("virtualMachineNodesStatus");
@@ -105,9 +111,14 @@ fn written(step: &Step, before: Option<Value>) -> Option<Value> {
 
 fn succeed(body: &mut Value) {
     body.set(STATE, "Succeeded");
-    let versions = [("kubernetesVersion", "currentKubernetesVersion"), ("orchestratorVersion", "currentOrchestratorVersion")];
-    for (asked, running) in versions.map(|(asked, running)| (format!("properties.{asked}"), format!("properties.{running}"))) {
-        if let Some(asked) = Version::of(body, &asked).filter(|asked| Version::of(body, &running).is_none_or(|at| asked.is_above(at))) {
+    let versions =
+        [("kubernetesVersion", "currentKubernetesVersion"), ("orchestratorVersion", "currentOrchestratorVersion")];
+    for (asked, running) in
+        versions.map(|(asked, running)| (format!("properties.{asked}"), format!("properties.{running}")))
+    {
+        if let Some(asked) =
+            Version::of(body, &asked).filter(|asked| Version::of(body, &running).is_none_or(|at| asked.is_above(at)))
+        {
             body.set(&running, asked.to_string());
         }
     }

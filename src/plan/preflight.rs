@@ -40,13 +40,15 @@ pub fn capacity(draft: &mut Draft, location: &str, moments: &[Moment]) {
     let sizes = answer(draft, Lookup::Sizes(location.into(), names), "the VM size and zones");
     let quota = answer(draft, Lookup::Quota(location.into()), "the vCPU quota");
     let Some(sizes) = sizes else { return };
-    let mut errors: Vec<_> = moments.iter().flat_map(|(made, _)| made).flat_map(|pool| size_errors(pool, sizes, location)).collect();
+    let mut errors: Vec<_> =
+        moments.iter().flat_map(|(made, _)| made).flat_map(|pool| size_errors(pool, sizes, location)).collect();
     for (made, freed) in moments {
         let freed = cores(freed, sizes);
         for (name, cores) in cores(made, sizes) {
             let needed = cores.saturating_sub(freed.get(&name).copied().unwrap_or(0));
             let usage = quota.and_then(|quota| quota.items("").iter().find(|usage| usage.is("name.value", &name)));
-            let left = usage.and_then(|usage| Some(number(usage.at("limit"))?.saturating_sub(number(usage.at("currentValue"))?)));
+            let left = usage
+                .and_then(|usage| Some(number(usage.at("limit"))?.saturating_sub(number(usage.at("currentValue"))?)));
             if let Some(left) = left.filter(|left| *left < needed) {
                 errors.push(format!("vmSize: needs {needed} more vCPUs of the quota {name} in {location}, and {left} are left; raise the quota"));
             }
@@ -63,9 +65,13 @@ fn find<'a>(sizes: &'a Value, name: &str) -> Option<&'a Value> {
 
 fn size_errors(pool: &Value, sizes: &Value, location: &str) -> Vec<String> {
     let error = |(name, _): (String, u64)| {
-        let restrictions = |size: &'_ Value, kind| size.items("restrictions").iter().filter(|r| r.is("type", kind)).cloned().collect::<Vec<_>>();
+        let restrictions = |size: &'_ Value, kind| {
+            size.items("restrictions").iter().filter(|r| r.is("type", kind)).cloned().collect::<Vec<_>>()
+        };
         let Some(size) = find(sizes, &name).filter(|size| restrictions(size, "Location").is_empty()) else {
-            return Some(format!("vmSize: {location} does not offer {name} to this subscription; az vm list-skus lists what it does"));
+            return Some(format!(
+                "vmSize: {location} does not offer {name} to this subscription; az vm list-skus lists what it does"
+            ));
         };
         let offered = |zone: &Value| {
             size.items("locationInfo").iter().any(|place| place.items("zones").contains(zone))
@@ -83,8 +89,13 @@ fn cores(pools: &[Value], sizes: &Value) -> BTreeMap<String, u64> {
     for pool in pools {
         for (name, nodes) in live::nodes_by_size(pool) {
             let Some(size) = find(sizes, &name) else { continue };
-            let each = size.items("capabilities").iter().find(|c| c.is("name", "vCPUs")).and_then(|c| number(c.at("value")));
-            let quotas = if live::is_spot(pool) { vec!["lowPriorityCores"] } else { ["cores"].into_iter().chain(size.text("family")).collect() };
+            let each =
+                size.items("capabilities").iter().find(|c| c.is("name", "vCPUs")).and_then(|c| number(c.at("value")));
+            let quotas = if live::is_spot(pool) {
+                vec!["lowPriorityCores"]
+            } else {
+                ["cores"].into_iter().chain(size.text("family")).collect()
+            };
             for quota in quotas {
                 let sum = cores.entry(quota.into()).or_default();
                 *sum = sum.saturating_add(each.unwrap_or(0).saturating_mul(nodes));

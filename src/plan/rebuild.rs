@@ -113,7 +113,8 @@ fn successor_pools(draft: &mut Draft, old: &Value) -> Vec<Pool> {
     }
     for pool in &mut pools {
         let object = scene.applied_pools().find(|object| object.spec.azure_name == pool.name);
-        let declared = object.map(|object| validate::declared(&object.spec)).filter(|declared| declared.errors.is_empty());
+        let declared =
+            object.map(|object| validate::declared(&object.spec)).filter(|declared| declared.errors.is_empty());
         let declared = declared.map(|declared| declared.body).unwrap_or_default();
         let differences = diff::diff(Kind::Pool, &declared, &pool.body, &Default::default()).differences;
         pool.body = replace::successor(&pool.body, &differences, &declared);
@@ -131,7 +132,8 @@ fn successor_pools(draft: &mut Draft, old: &Value) -> Vec<Pool> {
 /// What lives in the node resource group is deleted with the old cluster.
 fn drop_generated(draft: &mut Draft, old: &Value, body: &mut Value) {
     let Some(group) = old.text("properties.nodeResourceGroup").map(str::to_lowercase) else { return };
-    let default_name = format!("MC_{}_{}_{}", draft.scene.family.id.resource_group(), draft.name(), live::location(old));
+    let default_name =
+        format!("MC_{}_{}_{}", draft.scene.family.id.resource_group(), draft.name(), live::location(old));
     if json::same_word(&group, &default_name) && !draft.declared.has("properties.nodeResourceGroup") {
         body.unset("properties.nodeResourceGroup");
     }
@@ -145,16 +147,25 @@ fn drop_generated(draft: &mut Draft, old: &Value, body: &mut Value) {
     }
     let parts = json::entries(body.at("properties")).chain(json::entries(body).filter(|(key, _)| *key == "identity"));
     for (key, _) in parts.filter(|(_, value)| inside(value)) {
-        draft.invalid(format!("{key}: refers to a resource in {group}, which is deleted with the cluster; move it out first"));
+        draft.invalid(format!(
+            "{key}: refers to a resource in {group}, which is deleted with the cluster; move it out first"
+        ));
     }
 }
 
 /// Drops the undeclared network settings that only fit the old network.
 fn fit_network(draft: &mut Draft, differences: &[Difference], body: &mut Value) {
-    let changed = |member: &str| differences.iter().any(|difference| difference.is_under(&format!("{NETWORK}.{member}")));
+    let changed =
+        |member: &str| differences.iter().any(|difference| difference.is_under(&format!("{NETWORK}.{member}")));
     let mut outdated = Vec::new();
     if changed("networkPlugin") && !body.at(NETWORK).is("networkPlugin", "azure") {
-        outdated.extend(["networkPluginMode", "networkMode", "networkDataplane", "networkPolicy", "advancedNetworking"]);
+        outdated.extend([
+            "networkPluginMode",
+            "networkMode",
+            "networkDataplane",
+            "networkPolicy",
+            "advancedNetworking",
+        ]);
     }
     if changed("networkDataplane") || changed("networkPolicy") && !body.at(NETWORK).is("networkPolicy", "cilium") {
         let cilium = |member: &&str| body.at(NETWORK).is(member, "cilium");

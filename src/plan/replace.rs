@@ -146,16 +146,31 @@ fn when_ready(draft: &mut Draft, pool: &Pool, nodes: u64, then: impl Fn(&Draft) 
     let name = &pool.name;
     if live::is_failed(&pool.body) {
         let body = body::strip(Kind::Pool, pool.body.clone());
-        return Some(draft.scene.pool_target(pool).put(Action::Create, format!("send pool {name} again"), body).shown_by("properties.eTag"));
+        return Some(
+            draft
+                .scene
+                .pool_target(pool)
+                .put(Action::Create, format!("send pool {name} again"), body)
+                .shown_by("properties.eTag"),
+        );
     }
     if pool.nodes() < nodes && !live::is_busy(&pool.body) && !live::is_stopped(draft.scene.cluster()) {
         let Some(has) = pool.body.count(COUNT) else {
-            draft.refuse(Reason::OperationFailed, format!("pool {name} has {} of {nodes} nodes; scale it up", pool.nodes()));
+            draft.refuse(
+                Reason::OperationFailed,
+                format!("pool {name} has {} of {nodes} nodes; scale it up", pool.nodes()),
+            );
             return None;
         };
         let short = [Difference::new(COUNT, has, nodes, Effect::IN_PLACE)];
         let body = body::updated(Kind::Pool, &pool.body, &short);
-        return Some(draft.scene.pool_target(pool).put(Action::Update, format!("fill pool {name} to {nodes} nodes"), body).settling(&short));
+        return Some(
+            draft
+                .scene
+                .pool_target(pool)
+                .put(Action::Update, format!("fill pool {name} to {nodes} nodes"), body)
+                .settling(&short),
+        );
     }
     Some(then(draft))
 }
@@ -165,9 +180,12 @@ fn create_final(draft: &Draft, stand_in: &Pool) -> Step {
     if stand_in.tag(tag::FINAL_NODES).is_some() {
         body.set(if live::autoscales(&body) { MIN_COUNT } else { COUNT }, number(stand_in, tag::FINAL_NODES));
     }
-    [tag::STAND_IN_FOR, tag::NODES, tag::FINAL_NODES, tag::RETIRING].iter().for_each(|key| live::unset_tag(Kind::Pool, &mut body, key));
+    [tag::STAND_IN_FOR, tag::NODES, tag::FINAL_NODES, tag::RETIRING]
+        .iter()
+        .for_each(|key| live::unset_tag(Kind::Pool, &mut body, key));
     // New nodes have the latest image and the current SSH key.
-    let key_change = live::tag(Kind::Cluster, draft.scene.cluster(), tag::REIMAGE).map(|value| (one_off::SSH_KEY, value));
+    let key_change =
+        live::tag(Kind::Cluster, draft.scene.cluster(), tag::REIMAGE).map(|value| (one_off::SSH_KEY, value));
     let rotations = draft.object.spec.rotate.iter().map(|(path, value)| (*path, value.as_str()));
     let marks = rotations.chain(key_change).map(|(path, value)| (path.into(), value.into()));
     let step = draft.target.put(Action::Create, format!("create pool {} anew", draft.name()), create::pool_body(body));

@@ -24,18 +24,24 @@ pub fn leaves_a_system_pool(draft: &mut Draft, pool: &Pool) -> bool {
     // Two pools that leave at once must not each count on the other.
     let stays = |other: &Pool| {
         let leaves = |o: &super::Object| {
-            o.deleting && o.spec.policy.deletes() || o.spec.body.text("properties.mode").is_some() && !o.spec.body.is("properties.mode", "System")
+            o.deleting && o.spec.policy.deletes()
+                || o.spec.body.text("properties.mode").is_some() && !o.spec.body.is("properties.mode", "System")
         };
         other.name != pool.name && other.is_system() && !object(&other.name).is_some_and(leaves)
     };
     let works = |other: &Pool| live::state(&other.body) == "Succeeded" && other.tag(tag::STAND_IN_FOR).is_none();
-    if scene.pools.iter().any(|other| stays(other) && works(other)) || scene.cluster().flag("properties.hostedSystemProfile.enabled") {
+    if scene.pools.iter().any(|other| stays(other) && works(other))
+        || scene.cluster().flag("properties.hostedSystemProfile.enabled")
+    {
         return true;
     }
     let declared = scene.applied_pools().filter_map(create::valid_pool).filter(Pool::is_system);
-    match scene.pools.iter().filter(|other| stays(other)).cloned().chain(declared).find(|other| other.name != pool.name) {
+    match scene.pools.iter().filter(|other| stays(other)).cloned().chain(declared).find(|other| other.name != pool.name)
+    {
         Some(other) => draft.wait_for(format!("System pool {} to be ready", other.name)),
-        None if draft.object.deleting => draft.refuse(Reason::DeletionBlocked, "this is the last System pool; add another"),
+        None if draft.object.deleting => {
+            draft.refuse(Reason::DeletionBlocked, "this is the last System pool; add another")
+        }
         None => draft.invalid("spec.properties.mode: this is the last System pool; add another first"),
     }
     false
@@ -81,7 +87,8 @@ pub fn next_step(draft: &Draft, pool: &Pool, token: Option<&str>) -> Step {
 
 fn scale_to_zero(body: &mut Value, live: &Value) {
     if live.is("properties.type", "VirtualMachines") {
-        let manual: Value = live::nodes_by_size(live).iter().map(|(size, _)| json!({"size": size, "count": 0})).collect();
+        let manual: Value =
+            live::nodes_by_size(live).iter().map(|(size, _)| json!({"size": size, "count": 0})).collect();
         body.set("properties.virtualMachinesProfile.scale", json!({"manual": manual}));
     } else {
         body.set("properties.count", 0);

@@ -17,7 +17,8 @@ pub fn runnable(plan: &Plan, allowed: impl Fn(usize) -> bool) -> Vec<usize> {
     let is_rolling = |member: &ObjectPlan| member.underway || member.rolling;
     let roller = members.clone().find(|index| is_rolling(&objects[*index]));
 
-    let cluster = step(0).filter(|step| !step.rolls || roller.is_none() || step.action == Action::ResetServicePrincipal);
+    let cluster =
+        step(0).filter(|step| !step.rolls || roller.is_none() || step.action == Action::ResetServicePrincipal);
     if cluster.is_some_and(|step| step.action != Action::Stop) {
         let growing: Vec<_> = members.filter(|index| step(*index).is_some_and(|step| step.grows)).collect();
         return if growing.is_empty() && !members_busy { vec![0] } else { growing };

@@ -73,7 +73,10 @@ pub fn control_plane(draft: &mut Draft, live: &Value, others: &[Difference], out
 /// Whether `goal` is yet to be reached. Azure upgrades on its own and cannot go back, so a higher version is no change.
 fn is_ahead(draft: &mut Draft, path: &str, goal: Version, running: Version) -> bool {
     if running.is_above(goal) {
-        draft.plan.warnings.push(format!("{path} {goal} has no effect: {running} is running, and Azure cannot go back"));
+        draft
+            .plan
+            .warnings
+            .push(format!("{path} {goal} has no effect: {running} is running, and Azure cannot go back"));
     }
     goal.is_above(running)
 }
@@ -88,10 +91,12 @@ fn is_lts(cluster: &Value) -> bool {
 
 /// An upgrade stops at the first failure, and does not run beside a replacement.
 fn blocker(scene: &Scene, except: &str) -> Option<String> {
-    scene.pools.iter().filter(|pool| pool.name != except).find_map(|pool| match pool.tag(crate::api::tag::STAND_IN_FOR) {
-        _ if live::is_failed(&pool.body) => Some(format!("pool {}, which has failed, to recover", pool.name)),
-        Some(replaced) => Some(format!("the replacement of pool {replaced}")),
-        None => None,
+    scene.pools.iter().filter(|pool| pool.name != except).find_map(|pool| {
+        match pool.tag(crate::api::tag::STAND_IN_FOR) {
+            _ if live::is_failed(&pool.body) => Some(format!("pool {}, which has failed, to recover", pool.name)),
+            Some(replaced) => Some(format!("the replacement of pool {replaced}")),
+            None => None,
+        }
     })
 }
 
@@ -146,7 +151,10 @@ fn next_version(draft: &mut Draft, wanted: &Value, running: Version, goal: Versi
     };
     offered.iter().filter(on_the_way).min().map(|version| step_to(*version)).unwrap_or_else(|| {
         let all: Vec<_> = offered.iter().map(Version::to_string).collect();
-        refuse(draft, format!("Azure offers no way from {running} to {goal}; from {running} it offers [{}]", all.join(", ")));
+        refuse(
+            draft,
+            format!("Azure offers no way from {running} to {goal}; from {running} it offers [{}]", all.join(", ")),
+        );
         goal
     })
 }
@@ -155,19 +163,27 @@ fn next_version(draft: &mut Draft, wanted: &Value, running: Version, goal: Versi
 fn check_pool(draft: &mut Draft, pool: &Pool, hop: Hop, goal: Version) {
     let Some(running) = Version::of_pool(&pool.body) else { return };
     let object = draft.scene.applied_pools().find(|object| object.spec.azure_name == pool.name);
-    let asked = object.and_then(|object| Version::of(&object.spec.body, POOL_VERSION)).filter(|asked| asked.is_above(running));
+    let asked =
+        object.and_then(|object| Version::of(&object.spec.body, POOL_VERSION)).filter(|asked| asked.is_above(running));
     let name = &pool.name;
     if hop.with_pools {
         // A pool with brakes of its own has not agreed to be rolled along with the cluster.
         let brakes = object.is_some_and(|o| o.spec.policy.gates_disruption() || !o.spec.policy.windows().is_empty());
         if brakes || asked.is_none_or(|asked| goal.is_above(asked)) {
             let effect = Effect::rolling("this pool did not ask to move with the control plane").one_way().gated();
-            draft.change(&format!("{POOLS}[{name}].orchestratorVersion"), running.to_string(), goal.to_string(), effect);
+            draft.change(
+                &format!("{POOLS}[{name}].orchestratorVersion"),
+                running.to_string(),
+                goal.to_string(),
+                effect,
+            );
         }
     } else if lags(asked.unwrap_or(running), goal) {
         let least = goal.minor - SKEW;
         let remedy = format!("declare orchestratorVersion \"1.{least}\" or later for it in an AksNodePool");
-        draft.invalid(format!("spec.{CLUSTER_VERSION}: pool {name} would be more than {SKEW} minors behind {goal}; {remedy}"));
+        draft.invalid(format!(
+            "spec.{CLUSTER_VERSION}: pool {name} would be more than {SKEW} minors behind {goal}; {remedy}"
+        ));
     }
 }
 
@@ -193,18 +209,25 @@ pub fn pool(draft: &mut Draft, running: Option<Version>, outlook: &Outlook) -> P
     }
     let control_plane = Version::of_cluster(scene.cluster());
     let declared = Version::of(&scene.family.cluster().spec.body, CLUSTER_VERSION);
-    let highest = if outlook.upgrade.is_some() || control_plane.is_none() || outlook.replacing { declared.max(control_plane) } else { control_plane };
+    let highest = if outlook.upgrade.is_some() || control_plane.is_none() || outlook.replacing {
+        declared.max(control_plane)
+    } else {
+        control_plane
+    };
     if let Some(highest) = highest.filter(|highest| goal.is_above(*highest)) {
         let remedy = "raise the AksCluster's kubernetesVersion first";
         draft.invalid(format!("spec.{POOL_VERSION}: {goal} is above the control plane's {highest}; {remedy}"));
     }
     let Some(control_plane) = control_plane else { return PoolMove::To(goal) };
-    let holds_up_control_plane = outlook.upgrade.zip(running).is_some_and(|(hop, at)| !hop.with_pools && lags(at, hop.to));
+    let holds_up_control_plane =
+        outlook.upgrade.zip(running).is_some_and(|(hop, at)| !hop.with_pools && lags(at, hop.to));
     let must_wait = match running {
         Some(_) => outlook.upgrade.is_some() && !holds_up_control_plane,
         None => goal.is_above(control_plane),
     };
-    let wait = must_wait.then(|| "the control plane's upgrade".into()).or_else(|| running.and_then(|_| blocker(scene, draft.name())));
+    let wait = must_wait
+        .then(|| "the control plane's upgrade".into())
+        .or_else(|| running.and_then(|_| blocker(scene, draft.name())));
     if let Some(wait) = wait {
         draft.wait_for(wait);
         return PoolMove::Wait;

@@ -74,7 +74,15 @@ impl Declared {
         Some(read).filter(|read| json::entries(read).next().is_some())
     }
 
-    fn read_typed(&mut self, node: &Node, field: &Field, of: &Type, value: &Value, path: &str, newer: bool) -> Option<Value> {
+    fn read_typed(
+        &mut self,
+        node: &Node,
+        field: &Field,
+        of: &Type,
+        value: &Value,
+        path: &str,
+        newer: bool,
+    ) -> Option<Value> {
         match (of, value) {
             (Type::String, Value::String(text)) => match format_error(field, text) {
                 Some(error) => self.refuse(path, format!("{text:?} {error}")),
@@ -105,7 +113,9 @@ impl Declared {
                     let path = format!("{path}.{key}");
                     if field.compare == Compare::Tags && key.to_lowercase().starts_with(tag::PREFIX) {
                         self.refuse(&path, "is a tag that the operator keeps for itself; remove it");
-                    } else if matches!(field.compare, Compare::Tags | Compare::Config) && json::entry(&read, key).is_some() {
+                    } else if matches!(field.compare, Compare::Tags | Compare::Config)
+                        && json::entry(&read, key).is_some()
+                    {
                         self.refuse(&path, "is given twice, in different letter case; keep one");
                     } else if let Some(child) = self.read_typed(node, field, of, child, &path, newer) {
                         read[key] = child;
@@ -173,7 +183,10 @@ pub(super) fn pool_errors(name: &str, pool: &Value) -> Vec<&'static str> {
         (system && super::live::is_spot(pool), "spec.properties.mode: a Spot pool must be a User pool"),
         (system && properties.is("osType", "Windows"), "spec.properties.mode: a Windows pool must be a User pool"),
         (system && super::live::is_stopped(pool), "spec.properties.powerState.code: a System pool cannot be stopped"),
-        (properties.is("osType", "Windows") && name.len() > 6, "spec.azureName: a Windows pool's has at most 6 characters"),
+        (
+            properties.is("osType", "Windows") && name.len() > 6,
+            "spec.azureName: a Windows pool's has at most 6 characters",
+        ),
     ];
     rules.into_iter().filter_map(|(broken, error)| broken.then_some(error)).collect()
 }
