@@ -1,0 +1,70 @@
+//! What the simulator was asked, in a form that a test can compare.
+
+use serde_json::Value;
+
+use super::Test;
+use crate::sim::Request;
+
+/// A request as `PUT cluster`, `PUT agentPools/user` or `POST stop`, followed by its status if it was refused.
+pub fn summary(request: &Request) -> String {
+    let path = request.path();
+    let target = target(&path).map_or(&*path, |(_, under)| under);
+    let refusal = if request.status < 400 { String::new() } else { format!(" {}", request.status) };
+    format!("{} {target}{refusal}", request.method)
+}
+
+/// The cluster that a path names, and what it names under it, less any provider of its own.
+fn target(path: &str) -> Option<(&str, &str)> {
+    const CLUSTERS: &str = "/managedclusters/";
+    let rest = &path[path.to_ascii_lowercase().find(CLUSTERS)? + CLUSTERS.len()..];
+    let (cluster, under) = rest.split_once('/').unwrap_or((rest, "cluster"));
+    Some((
+        cluster,
+        under.strip_prefix("providers/").and_then(|rest| rest.split_once('/')).map_or(under, |split| split.1),
+    ))
+}
+
+impl Test {
+    /// The [`summary`] of each write since the simulator's log was last cleared.
+    pub fn writes(&self) -> Vec<String> {
+        self.sim.writes().iter().map(summary).collect()
+    }
+
+    /// Those that concern one cluster.
+    pub fn writes_to(&self, cluster: &str) -> Vec<String> {
+        let concerns = |request: &&Request| target(&request.path()).is_some_and(|(name, _)| name == cluster);
+        self.sim.writes().iter().filter(concerns).map(summary).collect()
+    }
+
+    /// The bodies of the writes with this summary.
+    pub fn bodies(&self, write: &str) -> Vec<Value> {
+        self.sim.writes().into_iter().filter(|request| summary(request) == write).map(|request| request.body).collect()
+    }
+
+    /// The body of the last write with this summary.
+    #[track_caller]
+    pub fn body(&self, write: &str) -> Value {
+        self.bodies(write).pop().unwrap_or_else(|| panic!("no {write:?} among {:?}", self.writes()))
+    }
+
+    /// What Azure holds under this id.
+    #[track_caller]
+    pub fn live(&self, id: &str) -> Value {
+        self.sim.get(id).unwrap_or_else(|| panic!("{id} does not exist"))
+    }
+
+    /// Waits for a write with this summary.
+    pub async fn wrote(&self, write: &str) {
+        self.until(write, async || self.writes().iter().any(|seen| seen == write)).await;
+    }
+
+    /// Asserts that these are all the writes so far, and still are after a whole further sweep. Then clears the log.
+    pub async fn expect_writes(&self, expected: &[&str]) {
+        self.until(&format!("the writes {expected:?}"), async || self.writes().len() >= expected.len()).await;
+        self.sweeps(2).await;
+        if self.writes() != expected {
+            self.fail(&format!("expected the writes {expected:?}, got {:?}", self.writes())).await;
+        }
+        self.sim.clear_requests();
+    }
+}

@@ -1,0 +1,10 @@
+//! End-to-end tests: the operator's binary, a real API server and the ARM simulator.
+//!
+//! They are one binary so that they share one control plane. `cargo build` first: they run the operator that it built.
+
+mod availability;
+mod chart;
+mod gitops;
+mod samples;
+mod sandbox;
+mod tenancy;
