@@ -111,6 +111,9 @@ fn maintenance(child: &mut Value, switches: &Switches) -> Answer<()> {
     let is_default = child.is("name", "default");
     let properties = child.slot("properties");
     model::drop_empty(properties, &["timeInWeek", "notAllowedTime", "maintenanceWindow.notAllowedDates"]);
+    for span in properties.get_mut("notAllowedTime").and_then(Value::as_array_mut).into_iter().flatten() {
+        span.as_object_mut().into_iter().flat_map(|ends| ends.values_mut()).for_each(model::restamp);
+    }
     let Some(window) = properties.get_mut("maintenanceWindow") else {
         return require(is_default, "maintenanceWindow", "this configuration needs a maintenance window");
     };

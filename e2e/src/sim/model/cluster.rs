@@ -103,6 +103,7 @@ pub fn apply(before: Option<&Value>, context: &Context) -> Answer<Value> {
 
 fn normalise(sent: &mut Value) {
     remove_all(sent, NOT_STORED);
+    sent.at_mut("properties.upgradeSettings.overrideSettings.until").into_iter().for_each(super::restamp);
     drop_equal(sent, &[("properties.kubernetesVersion", json!(""))]);
     drop_empty(sent, &["properties.serviceMeshProfile.istio.revisions"]);
     if sent.has("location") {
@@ -141,6 +142,13 @@ fn clear_displaced(cluster: &mut Value, sent: &mut Value) {
 }
 
 fn drop_unechoed(cluster: &mut Value) {
+    if cluster.is("properties.serviceMeshProfile.mode", "Disabled") {
+        cluster.remove("properties.serviceMeshProfile.istio");
+    }
+    let gateways = cluster.at_mut("properties.serviceMeshProfile.istio.components.ingressGateways");
+    for gateway in gateways.and_then(Value::as_array_mut).into_iter().flatten() {
+        drop_equal(gateway, &[("enabled", json!(false))]);
+    }
     drop_empty(
         cluster,
         &[

@@ -70,6 +70,13 @@ pub fn check_tags(tags: &Value) -> Answer<()> {
     Ok(())
 }
 
+/// Writes a time as Azure does, with no needless fraction.
+pub fn restamp(time: &mut Value) {
+    if let Some(parsed) = time.as_str().and_then(|text| text.parse::<jiff::Timestamp>().ok()) {
+        *time = parsed.to_string().into();
+    }
+}
+
 /// Removes empty lists and maps, which Azure does not echo.
 pub fn drop_empty(body: &mut Value, paths: &[&str]) {
     for path in paths {

@@ -68,6 +68,9 @@ fn encloses(outer: &str, inner: &str) -> bool {
 }
 
 pub fn fill_new(profile: &mut Value, pools: &[Value]) {
+    if pools.iter().any(|pool| pool.is("type", "AvailabilitySet")) {
+        profile.fill("networkPlugin", "kubenet");
+    }
     if !profile.has("networkPlugin") {
         profile.set("networkPlugin", "azure");
         if !pools.iter().any(|pool| pool.has("podSubnetID")) {
@@ -111,10 +114,14 @@ pub fn fill(profile: &mut Value) {
         if !OUTBOUND_MODES.iter().any(|mode| profile.has(mode)) {
             profile.set("loadBalancerProfile.managedOutboundIPs.count", 1);
         }
+    } else {
+        remove_all(profile, &OUTBOUND_MODES);
+        profile.remove("loadBalancerProfile.effectiveOutboundIPs");
+    }
+    if profile.is("loadBalancerSku", "standard") {
         profile.fill("loadBalancerProfile.backendPoolType", "nodeIPConfiguration");
     }
     if profile.is("outboundType", "managedNATGateway") {
-        profile.remove("loadBalancerProfile");
         profile.fill("natGatewayProfile.managedOutboundIPProfile.count", 1);
         profile.fill("natGatewayProfile.idleTimeoutInMinutes", 4);
     }

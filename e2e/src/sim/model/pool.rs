@@ -80,6 +80,10 @@ pub fn apply(before: Option<&Value>, mut sent: Value, cluster: &Value, context: 
         None => fill_new(&mut pool, cluster, &context.config.offer),
     }
     versions::check_pool(before, &pool, cluster, &context.config.offer)?;
+    // A migration from an availability set pins the version to its patch.
+    if before.is_some_and(|before| before.is("type", "AvailabilitySet")) && pool.is("type", "VirtualMachines") {
+        pool.set("orchestratorVersion", pool["currentOrchestratorVersion"].clone());
+    }
     fill(&mut pool, switches.spot_markers_shown);
     pool_rules::check(before, &pool, cluster)?;
     Ok(pool)
@@ -142,8 +146,17 @@ pub fn latest_image(pool: &Value, offer: &Offer) -> String {
 fn fill_new(pool: &mut Value, cluster: &Value, offer: &Offer) {
     pool.fill("mode", "User");
     pool.fill("powerState.code", "Running");
-    if pool.is("mode", "ManagedSystem") {
+    if pool.is("mode", "Machines") {
+        // Its machines are resources of their own, so the pool keeps no settings.
+        *pool = json!({"name": pool["name"], "mode": "Machines", "type": "VirtualMachines", "powerState": pool["powerState"]});
         return;
+    }
+    if pool.is("mode", "ManagedSystem") {
+        pool.set("type", "VirtualMachines");
+        pool.fill("count", 1);
+    }
+    if cluster.is("sku.name", "Automatic") {
+        pool.fill("osSKU", "AzureLinux");
     }
     pool.fill("type", "VirtualMachineScaleSets");
     if !pool.has("virtualMachinesProfile") {
@@ -197,7 +210,7 @@ fn fill_new(pool: &mut Value, cluster: &Value, offer: &Offer) {
 
 /// What any write brings in, also to an old pool.
 fn fill(pool: &mut Value, spot_markers: bool) {
-    if pool.is("mode", "ManagedSystem") {
+    if pool.is("mode", "Machines") {
         return;
     }
     pool.fill("scaleDownMode", "Delete");
