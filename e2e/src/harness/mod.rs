@@ -318,7 +318,9 @@ impl Test {
     pub fn file(&self, name: &str, manifests: impl Yaml) -> PathBuf {
         let documents: Vec<_> = manifests.documents().iter().map(|document| format!("{document:#}\n")).collect();
         let path = self.path(name);
-        std::fs::write(&path, documents.join("---\n")).unwrap();
+        // kubectl takes a file that starts with a brace for JSON, which has no separators.
+        let start = if documents.len() > 1 { "---\n" } else { "" };
+        std::fs::write(&path, format!("{start}{}", documents.join("---\n"))).unwrap();
         path
     }
 }

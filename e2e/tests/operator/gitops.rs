@@ -39,7 +39,7 @@ async fn assert_health(t: &Test, object: &str, start: &str) {
     assert!(health.starts_with(start), "{object}: expected {start}, got {health}");
 }
 
-fn one_of_each_kind() -> Vec<Value> {
+pub fn one_of_each_kind() -> Vec<Value> {
     let vault = format!(
         "{}/providers/Microsoft.DataProtection/backupVaults/vault",
         cluster_id("prod").split("/providers").next().unwrap()

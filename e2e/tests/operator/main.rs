@@ -3,6 +3,7 @@
 //! They are one binary so that they share one control plane. `cargo build` first: they run the operator that it built.
 
 mod availability;
+mod azure_roles;
 mod chart;
 mod gitops;
 mod samples;
