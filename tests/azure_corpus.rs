@@ -16,7 +16,7 @@ fn recordings(folder: &str) -> Vec<Recording> {
     let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus").join(folder);
     let Ok(entries) = fs::read_dir(&dir) else {
         // Past the test runner, which hides the output of a passing test.
-        writeln!(std::io::stderr(), "SKIPPED: there are no recordings in {}", dir.display()).unwrap();
+        writeln!(std::io::stderr(), "SKIPPED: there are no recordings in {}", dir.display()).ok();
         return Vec::new();
     };
     let read = |entry: std::io::Result<fs::DirEntry>| {

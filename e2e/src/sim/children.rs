@@ -54,6 +54,8 @@ impl World {
         call.check_preconditions(cluster.etag(at))?;
         if kind != Kind::Maintenance {
             self.ensure_writable(at, Action::Update)?;
+        } else if self.config.switches.cluster_operation_blocks_children {
+            self.ensure_idle(at, Action::Update)?;
         }
         drop_nulls(&mut child);
         child.set("id", before["id"].as_str().map_or_else(|| at.id(), Into::into));

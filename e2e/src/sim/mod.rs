@@ -16,6 +16,7 @@ mod json;
 mod log;
 mod model;
 mod operations;
+mod outcomes;
 mod pools;
 mod routes;
 mod schema;

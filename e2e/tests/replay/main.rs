@@ -3,6 +3,7 @@
 //! `cargo test --test replay -- --nocapture` prints the figures. `AKS_TRANSITIONS` names another folder of recordings.
 
 mod compare;
+mod rules;
 
 use std::path::PathBuf;
 use std::time::Duration;

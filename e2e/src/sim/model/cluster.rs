@@ -41,6 +41,12 @@ const NOT_STORED: &[&str] = &[
     "properties.windowsProfile.adminPassword",
     "properties.aadProfile.serverAppSecret",
 ];
+const CHOSEN_IF_EMPTY: [&str; 4] = [
+    "properties.kubernetesVersion",
+    "properties.nodeResourceGroup",
+    "properties.networkProfile.networkPolicy",
+    "properties.networkProfile.networkMode",
+];
 const ENUMS: &[(&str, &[&str])] = &[
     ("sku.name", &["Base", "Automatic"]),
     ("sku.tier", &["Free", "Standard", "Premium"]),
@@ -104,7 +110,7 @@ pub fn apply(before: Option<&Value>, context: &Context) -> Answer<Value> {
 fn normalise(sent: &mut Value) {
     remove_all(sent, NOT_STORED);
     sent.at_mut("properties.upgradeSettings.overrideSettings.until").into_iter().for_each(super::restamp);
-    drop_equal(sent, &[("properties.kubernetesVersion", json!(""))]);
+    drop_equal(sent, &CHOSEN_IF_EMPTY.map(|path| (path, json!(""))));
     drop_empty(sent, &["properties.serviceMeshProfile.istio.revisions"]);
     if sent.has("location") {
         sent.set("location", region(sent.text("location")));
