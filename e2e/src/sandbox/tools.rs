@@ -51,7 +51,8 @@ pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
 }
 
-fn install(package: &str) -> Result<PathBuf> {
+/// A pinned package's folder in the cache, which `build` fills the first time.
+pub fn cached(package: &str, build: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
     let cache = cache.context("neither XDG_CACHE_HOME nor HOME is set")?.join("aks-operator");
     let prefix = cache.join(package.replace('=', "-"));
@@ -60,32 +61,40 @@ fn install(package: &str) -> Result<PathBuf> {
         return Ok(prefix);
     }
 
-    // A conda prefix cannot be moved, so it is built in place, under a lock, and marked when whole.
+    // A prefix cannot be moved, so it is built in place, under a lock, and marked when whole.
     fs::create_dir_all(&cache)?;
     let lock = File::create(cache.join("lock"))?;
     lock.lock()?;
     if complete.exists() {
         return Ok(prefix);
     }
-    let Some(installer) = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path) else {
-        bail!(
-            "{package} is missing. Install micromamba, mamba or conda, and it will be fetched into {}. Or put the \
-             programs on PATH yourself: the sandbox needs etcd, kube-apiserver, kube-controller-manager, kubectl and \
-             Helm 4.",
-            cache.display()
-        );
-    };
     if prefix.exists() {
         fs::remove_dir_all(&prefix)?;
     }
-    eprintln!("Installing {package} from conda-forge into {}", prefix.display());
-    let status = Command::new(&installer)
-        .args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix"])
-        .arg(&prefix)
-        .arg(package)
-        .stdout(io::stderr())
-        .status()?;
-    ensure!(status.success(), "{} could not install {package}", installer.display());
+    eprintln!("Installing {package} into {}", prefix.display());
+    build(&prefix)?;
     File::create(complete)?;
     Ok(prefix)
+}
+
+/// The prefix of a pinned package from conda-forge.
+pub fn install(package: &str) -> Result<PathBuf> {
+    cached(package, |prefix| {
+        let Some(installer) = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path) else {
+            bail!(
+                "{package} is missing. Install micromamba, mamba or conda, and it will be fetched into {}. Or put the \
+                 programs on PATH yourself: the sandbox needs etcd, kube-apiserver, kube-controller-manager, kubectl and \
+                 Helm 4.",
+                prefix.display()
+            );
+        };
+        let status = Command::new(&installer)
+            .args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix"])
+            .arg(prefix)
+            .arg(package)
+            .stdout(io::stderr())
+            .status()?;
+        ensure!(status.success(), "{} could not install {package}", installer.display());
+        Ok(())
+    })
 }
