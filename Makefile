@@ -46,3 +46,13 @@ demo: build
 
 image:
 	docker build --tag $(IMAGE) .
+
+.PHONY: conformance e2e-azure
+
+## The Azure CLI and Terraform against the simulator, beside the operator. The first run installs them.
+conformance: build
+	cargo test --locked --test conformance -- --ignored
+
+## The core scenarios and probes in your own subscription, at your cost. `ARGS=--help` lists the settings.
+e2e-azure: build
+	@AKS_TEST_TIMEOUT=3600 $(BIN)/aks-e2e-azure $(ARGS)

@@ -8,4 +8,5 @@ mod chart;
 mod gitops;
 mod samples;
 mod sandbox;
+mod subscription;
 mod tenancy;
