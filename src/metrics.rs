@@ -1,6 +1,6 @@
 //! Prometheus metrics. Every label comes from a fixed set, so their number does not grow with the fleet.
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, atomic::AtomicU64};
 
 use prometheus_client::{
     metrics::{
@@ -21,11 +21,11 @@ pub struct Metrics {
     pub reconcile_duration: Histogram,
     pub arm_requests: Family<[(&'static str, String); 2], Counter>,
     pub arm_throttled: Family<Labels<1>, Counter>,
-    pub objects: Family<[(&'static str, String); 3], Gauge>,
+    pub objects: Family<Labels<3>, Gauge>,
     pub drifted_objects: Family<Labels<1>, Gauge>,
     pub oldest_operation_age: Gauge,
     pub rolling_clusters: Gauge,
-    pub last_sweep: Gauge,
+    pub last_sweep: Gauge<f64, AtomicU64>,
     pub leader: Gauge,
     /// Name, type and help of each, for the reference.
     pub catalog: Vec<(String, &'static str, &'static str)>,
@@ -95,7 +95,11 @@ impl Metrics {
                 "Clusters that hold a place under `--max-concurrent-rolls`",
                 Gauge::default(),
             ),
-            last_sweep: all.add("last_sweep_timestamp_seconds", "When a sweep last ended", Gauge::default()),
+            last_sweep: all.add(
+                "last_sweep_timestamp_seconds",
+                "Every subscription has been swept since this time",
+                Gauge::default(),
+            ),
             leader: all.add("leader", "1 while this replica holds the lease", Gauge::default()),
             catalog: all.catalog,
             registry: all.registry,

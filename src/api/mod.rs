@@ -21,6 +21,8 @@ pub use window::ChangeWindow;
 pub const GROUP: &str = "aks-operator.io";
 pub const API_VERSION: &str = "aks-operator.io/v1alpha1";
 pub const APPROVE_ANNOTATION: &str = "aks-operator.io/approve";
+/// A new value starts the attempts at a failed write again.
+pub const RETRY_ANNOTATION: &str = "aks-operator.io/retry";
 pub const FINALIZER: &str = "aks-operator.io/finalizer";
 
 /// The Azure tags that the operator reads and writes. Users' clusters store them, so their meaning never changes.

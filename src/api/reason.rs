@@ -1,4 +1,4 @@
-use strum::{Display, EnumMessage, IntoStaticStr, VariantArray};
+use strum::{Display, EnumMessage, EnumString, IntoStaticStr, VariantArray};
 
 /// Which of the three kstatus conditions is true.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]
@@ -9,7 +9,9 @@ pub enum State {
 }
 
 /// Why an object is in its state. The doc comments become the reference of conditions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumMessage, IntoStaticStr, VariantArray)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumMessage, EnumString, IntoStaticStr, VariantArray,
+)]
 pub enum Reason {
     /// Azure has finished applying this generation.
     Synced,

@@ -59,6 +59,10 @@ impl Spec {
         ClusterId::new(&options.subscription_id, &options.resource_group, &self.azure_name)
     }
 
+    pub fn exports(&self) -> Option<&Exports> {
+        self.options.as_ref()?.exports.as_ref()
+    }
+
     fn typed(kind: Kind, name: &str, spec: &Value) -> serde_json::Result<Self> {
         let member = |member: Member| Self::new(kind, name, member.cluster_ref.name, member.common);
         Ok(match kind {

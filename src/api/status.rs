@@ -24,7 +24,7 @@ pub struct Status {
     /// The write that is under way. It is recorded before it is sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub operation: Option<Operation>,
-    /// The last write, if it failed.
+    /// The last operation, if it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
     /// The last few writes, oldest first.
@@ -36,6 +36,9 @@ pub struct Status {
     /// The cluster holds one of the places under --max-concurrent-rolls.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rolling: bool,
+    /// The objects that spec.exports has named, so that one which it drops is deleted.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub exported: BTreeSet<String>,
     #[serde(flatten)]
     pub outputs: Outputs,
 }
@@ -47,6 +50,10 @@ fn unobserved() -> i64 {
 impl Status {
     pub fn condition(&self, name: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == name)
+    }
+
+    pub fn reason(&self) -> Option<super::Reason> {
+        self.condition("Ready")?.reason.parse().ok()
     }
 }
 
@@ -235,9 +242,6 @@ pub struct Failure {
     pub action: Action,
     /// Azure's error.
     pub message: String,
-    /// The HTTP status, if Azure refused the request outright.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub http_status: Option<i32>,
     /// The resource's eTag after the operator's own operation failed on it. Any later failure is someone else's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub left_at: Option<String>,
@@ -248,7 +252,7 @@ pub struct Failure {
     pub attempts: i32,
     /// When it last failed.
     pub at: Time,
-    /// A digest of the spec, Secrets and credential that it failed with. When they change, attempts start again.
+    /// A digest of the spec, annotations and Secrets that it failed with. When they change, attempts start again.
     pub inputs: String,
 }
 
@@ -320,6 +324,12 @@ impl Record {
             values.retain(|_| path.starts_with("rotate."));
             values.push(value.into());
         }
+    }
+
+    /// Notes a one-off action that may or may not have run. An approval that it was sent under is used up.
+    pub fn doubt(&mut self, path: &str, value: &str) {
+        self.unsure.insert(path.into(), value.into());
+        self.grant = None;
     }
 }
 

@@ -74,7 +74,8 @@ pub struct ObjectPlan {
     pub record: Record,
     /// The `rotate` strings and secrets that had no record, and now count as applied.
     pub baseline: Vec<String>,
-    pub(super) lookups: Vec<Lookup>,
+    /// The reads that this plan had to do without.
+    pub lookups: Vec<Lookup>,
     pub(super) is_system: bool,
 }
 
@@ -120,9 +121,13 @@ impl ObjectPlan {
     /// The command that approves this plan, if it waits for approval.
     pub fn approve_command(&self) -> Option<String> {
         let token = self.approval_token.as_ref().filter(|_| self.verdict == Verdict::NeedsApproval)?;
-        let (kind, annotation) = (self.kind.to_string().to_lowercase(), crate::api::APPROVE_ANNOTATION);
-        Some(format!("kubectl annotate --overwrite -n {} {kind}/{} {annotation}={token}", self.namespace, self.name))
+        Some(approve_command(self.kind, &self.namespace, &self.name, token))
     }
+}
+
+pub fn approve_command(kind: Kind, namespace: &str, name: &str, token: &str) -> String {
+    let (kind, annotation) = (kind.to_string().to_lowercase(), crate::api::APPROVE_ANNOTATION);
+    format!("kubectl annotate --overwrite -n {namespace} {kind}/{name} {annotation}={token}")
 }
 
 /// One difference, safe to show.

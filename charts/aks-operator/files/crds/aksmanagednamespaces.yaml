@@ -268,8 +268,13 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              exported:
+                description: The objects that spec.exports has named, so that one which it drops is deleted.
+                items:
+                  type: string
+                type: array
               failure:
-                description: The last write, if it failed.
+                description: The last operation, if it failed.
                 nullable: true
                 properties:
                   action:
@@ -298,14 +303,9 @@ spec:
                     description: How often it has failed in a row.
                     format: int32
                     type: integer
-                  httpStatus:
-                    description: The HTTP status, if Azure refused the request outright.
-                    format: int32
-                    nullable: true
-                    type: integer
                   inputs:
                     description: >-
-                      A digest of the spec, Secrets and credential that it failed with. When they
+                      A digest of the spec, annotations and Secrets that it failed with. When they
                       change, attempts start again.
                     type: string
                   leftAt:
