@@ -27,7 +27,9 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let pages = [("fields", fields()), ("conditions", conditions()), ("flags", flags()), ("metrics", metrics())];
-    let mut files = Vec::from(pages.map(|(name, page)| (format!("docs/reference/{name}.md"), format!("<!-- {NOTICE} -->\n{page}"))));
+    let mut files = Vec::from(
+        pages.map(|(name, page)| (format!("docs/reference/{name}.md"), format!("<!-- {NOTICE} -->\n{page}"))),
+    );
     for crd in api::crds() {
         let name = crd.text("spec.names.plural").context("a CRD has a plural")?;
         files.push((format!("crds/{name}.yaml"), format!("# {NOTICE}\n{}", serde_saphyr::to_string(&crd)?)));
@@ -35,7 +37,10 @@ pub fn run(args: &Args) -> Result<()> {
     for (name, content) in files {
         let path = args.dir.join(&name);
         if args.check {
-            ensure!(fs::read_to_string(&path).is_ok_and(|found| found == content), "{name} is out of date; run `make generate`");
+            ensure!(
+                fs::read_to_string(&path).is_ok_and(|found| found == content),
+                "{name} is out of date; run `make generate`"
+            );
         } else {
             fs::create_dir_all(path.parent().context("the file is in a folder")?)?;
             fs::write(&path, content).with_context(|| format!("writing {name}"))?;
@@ -45,7 +50,9 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let line = |cells: [String; N]| format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|").replace('\n', " ")).join(" | "));
+    let line = |cells: [String; N]| {
+        format!("| {} |\n", cells.map(|cell| cell.replace('|', "\\|").replace('\n', " ")).join(" | "))
+    };
     [head.map(String::from), head.map(|_| "---".into())].into_iter().chain(rows).map(line).collect()
 }
 
@@ -63,7 +70,12 @@ fn fields() -> String {
             };
             let impact = field.rule.get_documentation().unwrap_or_default();
             let type_name = field.type_name.replace('|', ", ");
-            [format!("`{}`", field.path), format!("`{type_name}`"), impact.into(), format!("{}{default}", field.description)]
+            [
+                format!("`{}`", field.path),
+                format!("`{type_name}`"),
+                impact.into(),
+                format!("{}{default}", field.description),
+            ]
         });
         page += &format!("\n## {kind}\n\n{}", table(["Field", "Type", "A change is", "Meaning"], rows));
     }
@@ -71,7 +83,9 @@ fn fields() -> String {
 }
 
 fn conditions() -> String {
-    let row = |reason: &Reason| [reason.state().to_string(), format!("`{reason}`"), reason.get_documentation().unwrap_or_default().into()];
+    let row = |reason: &Reason| {
+        [reason.state().to_string(), format!("`{reason}`"), reason.get_documentation().unwrap_or_default().into()]
+    };
     format!(
         "# Conditions\n\nEvery kind but AksCredential has `status.observedGeneration`, which is -1 until the operator has \
          seen the object, and these conditions.\n\n\
@@ -93,10 +107,15 @@ fn flags() -> String {
             let short = arg.get_short().map(|short| format!("`-{short}`, ")).unwrap_or_default();
             let defaults = arg.get_default_values().iter().filter(|_| arg.get_action().takes_values());
             let env = arg.get_env().map(|name| format!("`${}`", name.display()));
-            let default: Vec<_> = env.into_iter().chain(defaults.map(|value| format!("`{}`", value.display()))).collect();
+            let default: Vec<_> =
+                env.into_iter().chain(defaults.map(|value| format!("`{}`", value.display()))).collect();
             let values: Vec<_> = arg.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
             let values = if values.is_empty() { String::new() } else { format!(" ({})", values.join(", ")) };
-            [format!("{short}`{arg}`"), default.join(", else "), format!("{}{values}", arg.get_help().unwrap_or_default())]
+            [
+                format!("{short}`{arg}`"),
+                default.join(", else "),
+                format!("{}{values}", arg.get_help().unwrap_or_default()),
+            ]
         });
         let (name, about) = (command.get_name(), command.get_about().unwrap_or_default());
         page += &format!("\n## `aks-operator {name}`\n\n{about}.\n\n{}", table(["Flag", "Default", "Meaning"], rows));
@@ -105,7 +124,8 @@ fn flags() -> String {
 }
 
 fn metrics() -> String {
-    let rows = METRICS.catalog.iter().map(|(name, kind, help)| [format!("`{name}`"), kind.to_string(), format!("{help}.")]);
+    let rows =
+        METRICS.catalog.iter().map(|(name, kind, help)| [format!("`{name}`"), kind.to_string(), format!("{help}.")]);
     format!(
         "# Metrics\n\nServed at `/metrics` on `--listen`. No label holds the name of an object. Only the leader counts objects.\n\n{}",
         table(["Metric", "Type", "Meaning"], rows)

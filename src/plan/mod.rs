@@ -31,10 +31,10 @@ mod version;
 
 pub use input::{Family, Lookup, Object, Rival, Secret, Settings, World};
 pub use live::{Pool, etag, is_busy, is_failed, node_count, pools, state};
-pub use output::{Change, ObjectPlan, Plan};
+pub use output::{Change, ObjectPlan, Plan, approve_command};
 pub use schedule::runnable;
 pub use step::{Method, Precondition, Step};
-pub use validate::{Declared, declared};
+pub use validate::{Declared, declared, nearest, not_a_string};
 
 use crate::api::Kind;
 

@@ -1,8 +1,10 @@
 //! Checks a spec on its own, and gives what it declares as one ARM body.
 
+use std::fmt::Display;
+
 use serde_json::{Map, Value};
 
-use super::{moot, version::Version};
+use super::{body, moot, version::Version};
 use crate::{
     api::{Kind, Spec, tag},
     catalog::{self, Compare, Field, Node, Rule, Type},
@@ -26,21 +28,25 @@ pub fn declared(spec: &Spec) -> Declared {
         let error = window.next_open(jiff::Timestamp::UNIX_EPOCH).err();
         found.errors.extend(error.map(|error| format!("spec.changeWindows[{index}].{error}")));
     }
-    let mut body = found.read(Some(root), &spec.body, "spec", false).unwrap_or_else(|| Map::new().into());
+    let mut body = found.read(Some(root), &spec.body, &"spec", false).unwrap_or_else(|| Map::new().into());
     if !spec.extra_properties.is_null() {
-        let extra = found.read(root.child("properties"), &spec.extra_properties, "spec.extraProperties", true);
+        let extra = found.read(root.child("properties"), &spec.extra_properties, &"spec.extraProperties", true);
         let properties = json::object(&mut body).entry("properties").or_insert_with(|| Map::new().into());
         found.add_extra(properties, extra.unwrap_or_default(), "spec.extraProperties");
     }
     if spec.kind == Kind::Cluster {
         found.errors.extend(moot::mirror_conflicts(&body));
     }
+    found.errors.extend(body::rival_alternatives(&body));
     Declared { body, ..found }
 }
 
+/// A place in the manifest. It becomes text only for a message.
+type Path<'a> = &'a dyn Display;
+
 impl Declared {
     /// `newer` admits the fields and enum values that the catalog lacks.
-    fn read(&mut self, node: Option<&Node>, value: &Value, path: &str, newer: bool) -> Option<Value> {
+    fn read(&mut self, node: Option<&Node>, value: &Value, path: Path, newer: bool) -> Option<Value> {
         let Some(node) = node else { return Some(value.clone()) };
         let Some(field) = node.field else { return self.read_object(node, value, path, newer) };
         match field.rule {
@@ -55,12 +61,12 @@ impl Declared {
         }
     }
 
-    fn read_object(&mut self, node: &Node, value: &Value, path: &str, newer: bool) -> Option<Value> {
+    fn read_object(&mut self, node: &Node, value: &Value, path: Path, newer: bool) -> Option<Value> {
         let Some(map) = value.as_object() else { return self.refuse(path, "must be an object") };
         let mut read = Value::from(Map::new());
         for (key, child) in map {
-            let known = node.children.keys().find(|known| *known == key || newer && json::same_word(known, key));
-            let (key, path) = (known.map_or(key.as_str(), |known| known), format!("{path}.{key}"));
+            let known = if newer { node.children.keys().find(|known| json::same_word(known, key)) } else { None };
+            let (key, path) = (known.map_or(key.as_str(), |known| known), format_args!("{path}.{key}"));
             if json::entry(&read, key).is_some() {
                 self.refuse(&path, "is given twice, in different letter case; keep one");
             } else if node.child(key).is_none() && !newer {
@@ -80,17 +86,20 @@ impl Declared {
         field: &Field,
         of: &Type,
         value: &Value,
-        path: &str,
+        path: Path,
         newer: bool,
     ) -> Option<Value> {
         match (of, value) {
+            (Type::String, Value::String(text)) if field.compare == Compare::Ssh && text.contains("PRIVATE KEY") => {
+                self.refuse(path, "is a private key; give the public one, and treat this one as leaked")
+            }
             (Type::String, Value::String(text)) => match format_error(field, text) {
                 Some(error) => self.refuse(path, format!("{text:?} {error}")),
                 None => Some(value.clone()),
             },
             (Type::Enum(values), Value::String(text)) => {
-                let known = values.iter().find(|known| field.compare.same_scalar(&(**known).into(), value));
-                if known.is_none() && !newer && !text.is_empty() {
+                let known = values.iter().find(|known| field.compare.same_text(known, text));
+                if known.is_none() && !newer {
                     let (hint, all) = (nearest(text, values.iter().copied()), values.join(", "));
                     let remedy = format!("{hint}use one of {all}, or set a newer value in spec.extraProperties");
                     return self.refuse(path, format!("{text:?} is not a known value; {remedy}"));
@@ -104,13 +113,20 @@ impl Declared {
                 None => Some(Map::new().into()),
             },
             (Type::List(of), Value::Array(items)) => {
-                let read = |(index, item)| self.read_typed(node, field, of, item, &format!("{path}[{index}]"), newer);
+                let read = |(index, item): (_, &Value)| {
+                    let path = format_args!("{path}[{index}]");
+                    // Left out instead, an item that a template failed to fill could clear the list.
+                    if item == "" || item.as_object().is_some_and(Map::is_empty) {
+                        return self.refuse(&path, "is empty; fill it in or remove it");
+                    }
+                    self.read_typed(node, field, of, item, &path, newer)
+                };
                 Some(items.iter().enumerate().filter_map(read).collect())
             }
             (Type::Map(of), Value::Object(map)) => {
                 let mut read = Value::from(Map::new());
                 for (key, child) in map {
-                    let path = format!("{path}.{key}");
+                    let path = format_args!("{path}.{key}");
                     if field.compare == Compare::Tags && key.to_lowercase().starts_with(tag::PREFIX) {
                         self.refuse(&path, "is a tag that the operator keeps for itself; remove it");
                     } else if matches!(field.compare, Compare::Tags | Compare::Config)
@@ -123,7 +139,7 @@ impl Declared {
                 }
                 Some(read)
             }
-            (Type::String | Type::Enum(_), _) => self.refuse(path, "must be a string; put the value in quotes"),
+            (Type::String | Type::Enum(_), _) => self.refuse(path, not_a_string(value)),
             _ => self.refuse(path, format!("must be of type {}", field.type_name)),
         }
     }
@@ -141,7 +157,7 @@ impl Declared {
         }
     }
 
-    fn refuse(&mut self, path: &str, why: impl std::fmt::Display) -> Option<Value> {
+    fn refuse(&mut self, path: Path, why: impl Display) -> Option<Value> {
         self.errors.push(format!("{path}: {why}"));
         None
     }
@@ -161,8 +177,17 @@ fn format_error(field: &Field, text: &str) -> Option<&'static str> {
     (!valid && !text.is_empty()).then_some(expected)
 }
 
+/// What to say of a value that should have been a string.
+pub fn not_a_string(value: &Value) -> String {
+    match value {
+        Value::Number(number) => format!("must be a string, but reads as the number {number}; put the value in quotes"),
+        Value::Bool(flag) => format!("must be a string, but reads as the boolean {flag}; put the value in quotes"),
+        _ => "must be a string; put the value in quotes".into(),
+    }
+}
+
 /// "did you mean X? Otherwise ", if a name is close enough.
-fn nearest<'a>(word: &str, names: impl Iterator<Item = &'a str>) -> String {
+pub fn nearest<'a>(word: &str, names: impl Iterator<Item = &'a str>) -> String {
     let distances = names.map(|name| (strsim::damerau_levenshtein(&name.to_lowercase(), &word.to_lowercase()), name));
     let close = distances.min().filter(|(distance, _)| *distance <= 1 + word.len() / 4);
     close.map(|(_, name)| format!("did you mean {name}? Otherwise ")).unwrap_or_default()
