@@ -85,7 +85,8 @@ impl World {
             (_, true) => (if patch { 202 } else { 200 }, "Updating"),
         };
         let links = self.begin(call, at, Work { secrets, ..Work::new(action, state, before) })?;
-        Ok(links.reply(status).json(&self.show(call, at)?))
+        let reply = links.reply(status).json(&self.show(call, at)?);
+        Ok(if kind == Kind::TrustedAccess { reply } else { reply.header("location", links.result) })
     }
 
     pub fn delete_child(&mut self, call: &Call, at: &Address, kind: Kind) -> Answer {
