@@ -6,6 +6,7 @@ mod availability;
 mod azure_roles;
 mod chart;
 mod gitops;
+mod observability;
 mod samples;
 mod sandbox;
 mod subscription;
