@@ -49,7 +49,7 @@ pub async fn send(unit: &mut Unit<'_>, seen: &Seen, permit: Permit<'_>) -> kube:
     };
     let entry = unit.objects[index].entry.clone();
     info!(
-        target: "aks_operator::audit",
+        target: super::AUDIT,
         kind = %entry.kind,
         namespace = &*entry.key.namespace,
         name = entry.name,

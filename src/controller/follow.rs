@@ -192,6 +192,7 @@ fn record(unit: &mut Unit, index: usize, operation: &Operation, outcome: Outcome
     };
     let object = &mut unit.objects[index];
     let (kind, namespace, name) = (object.entry.kind, &*unit.key.namespace, &object.entry.name);
-    info!(%kind, namespace, name, summary, correlation_id = operation.correlation_id, %result, "operation ended");
+    let correlation_id = &operation.correlation_id;
+    info!(target: super::AUDIT, %kind, namespace, name, summary, correlation_id, %result, "operation ended");
     object.end_operation(result);
 }

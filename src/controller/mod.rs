@@ -32,6 +32,9 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 use crate::azure::Http;
 
+/// The log target of the record of writes, which no log level turns off.
+const AUDIT: &str = "aks_operator::audit";
+
 /// What every task shares.
 struct Context {
     options: Options,
@@ -105,6 +108,7 @@ async fn operate(options: Options) -> anyhow::Result<()> {
 fn start_logging(options: &Options) {
     let level = options.log_level;
     let filter = Targets::new().with_default(level.min(tracing::Level::WARN)).with_target("aks_operator", level);
+    let filter = filter.with_target(AUDIT, tracing::Level::INFO);
     let lines = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(std::io::stderr);
     let lines = match options.log_format {
         options::LogFormat::Json => lines.json().flatten_event(true).boxed(),

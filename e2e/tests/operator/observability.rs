@@ -77,10 +77,13 @@ async fn each_write_has_one_audit_line_and_one_for_its_end_at_any_log_level() {
     };
     let (sent, lines) = (t.sim.writes(), audit("write"));
     let of_requests = sent.iter().map(|sent| json!([sent.method, sent.path(), sent.correlation_id, sent.status]));
-    let of_lines = lines.iter().map(|line| json!(["method", "resource", "correlation_id", "status"].map(|key| &line[key])));
+    let of_lines =
+        lines.iter().map(|line| json!(["method", "resource", "correlation_id", "status"].map(|key| &line[key])));
     assert_eq!(of_lines.collect::<Vec<_>>(), of_requests.collect::<Vec<_>>());
 
-    let about = |line: &Value| json!(["kind", "namespace", "name", "generation", "fields", "approval", "result"].map(|key| &line[key]));
+    let about = |line: &Value| {
+        json!(["kind", "namespace", "name", "generation", "fields", "approval", "result"].map(|key| &line[key]))
+    };
     let pool = |generation: u32, fields: &str, approval: Option<&str>, result: &str| {
         json!(["AksNodePool", t.namespace(), "prod-user", generation, fields, approval, result])
     };
@@ -91,5 +94,8 @@ async fn each_write_has_one_audit_line_and_one_for_its_end_at_any_log_level() {
 
     let accepted = lines.iter().filter(|line| line["result"] == "Accepted");
     let ends = audit("operation ended").into_iter().map(|line| json!([line["correlation_id"], line["result"]]));
-    assert_eq!(ends.collect::<Vec<_>>(), accepted.map(|line| json!([line["correlation_id"], "Succeeded"])).collect::<Vec<_>>());
+    assert_eq!(
+        ends.collect::<Vec<_>>(),
+        accepted.map(|line| json!([line["correlation_id"], "Succeeded"])).collect::<Vec<_>>()
+    );
 }
