@@ -56,6 +56,11 @@ impl Builder {
         self
     }
 
+    /// Lifts Azure's request allowance on both sides. Children that are read every second soon use it up.
+    pub fn unthrottled(self) -> Self {
+        self.sim(|config| config.throttle = false).flag("--rate-limit-factor", "1000")
+    }
+
     /// Also makes and watches the namespace `NAMESPACE-SUFFIX`.
     pub fn extra_namespace(mut self, suffix: &str) -> Self {
         self.extra_namespaces.push(suffix.to_owned());
@@ -331,9 +336,9 @@ impl Drop for Test {
             eprintln!("--- writes to ARM: {:?}\n--- the last requests:", self.writes());
             let requests = self.sim.requests();
             for request in &requests[requests.len().saturating_sub(15)..] {
-                eprintln!("{} {} -> {}", request.method, request.url, request.status);
+                eprintln!("{} {} -> {}", request.method, request.path(), request.status);
             }
-            self.operator_logs().iter().for_each(|log| eprintln!("--- {}", log_tail(log, 30)));
+            self.operator_logs().iter().for_each(|log| eprintln!("--- {}", log_tail(log, 15)));
             return;
         }
         assert_eq!(self.sim.schema_violations(), [""; 0], "requests broke Azure's schema");

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use k8s_openapi::api::core::v1::ServiceAccount;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, TypeMeta};
 use kube::config::Kubeconfig;
 use kube::{Api, Client, Config};
 use serde_json::{Value, json};
@@ -85,7 +85,10 @@ impl KubeApi {
     }
 
     pub async fn list(&self, kind: &str) -> Result<Vec<Value>> {
-        Ok(self.kind(kind)?.list(&Default::default()).await?.iter().map(|found| json!(found)).collect())
+        let list = self.kind(kind)?.list(&Default::default()).await?;
+        // The items of a built-in kind's list do not name their kind.
+        let types = TypeMeta { kind: list.types.kind.trim_end_matches("List").into(), ..list.types };
+        Ok(list.items.into_iter().map(|found| json!(DynamicObject { types: Some(types.clone()), ..found })).collect())
     }
 
     /// Every object of the operator's kinds in the namespace.

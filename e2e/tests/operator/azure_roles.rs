@@ -71,7 +71,7 @@ properties: {kubernetesVersion: '1.33', servicePrincipalProfile: {clientId: 1111
 
 #[tokio::test]
 async fn the_roles_allow_exactly_the_calls_that_the_operator_makes() {
-    let t = Test::start().await;
+    let t = Test::builder().unthrottled().start().await;
     use_every_feature(&t).await;
 
     // The lookup role is for what lies outside any resource group. A subscription's list of clusters may be refused.

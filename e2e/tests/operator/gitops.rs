@@ -61,7 +61,7 @@ pub fn one_of_each_kind() -> Vec<Value> {
 
 #[tokio::test]
 async fn argo_cd_sees_every_kind_progress_become_healthy_pause_and_degrade() {
-    let t = Test::builder().no_operator().start().await;
+    let t = Test::builder().unthrottled().no_operator().start().await;
     let objects = one_of_each_kind();
     let names: Vec<_> = objects.iter().map(Value::reference).collect();
     let all_are = async |start| {
@@ -192,7 +192,7 @@ async fn helm_wait_is_neither_early_nor_stale() {
 
 #[tokio::test]
 async fn applying_again_shows_no_diff_and_causes_no_write() {
-    let t = Test::start().await;
+    let t = Test::builder().unthrottled().start().await;
     let manifests = one_of_each_kind().into_iter().map(|object| object.spec("deletionPolicy: Delete"));
     t.file("prod.yaml", t.localized(manifests.collect::<Vec<_>>()));
     t.run("kubectl", &["apply", "-f", "prod.yaml"]).await.success();

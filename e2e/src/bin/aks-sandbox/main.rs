@@ -78,6 +78,9 @@ async fn run(cli: Cli) -> Result<()> {
     Ok(())
 }
 
+/// The simulator's request allowance refills as slowly as Azure's, and a test's pace would soon use it up.
+const LASTING_FLAGS: [(&str, &str); 2] = [("--sweep-interval", "3s"), ("--child-sweep-interval", "15s")];
+
 struct Running {
     operator: Option<Operator>,
     sandbox: Sandbox,
@@ -97,8 +100,8 @@ impl Running {
         let config = sim::Config { operation_time: options.operation_time, ..Default::default() };
         let sandbox = Sandbox::new(Arc::new(plane), &dir, Install::default(), config).await?;
         sandbox.grant_access().await?;
-        let flags: Vec<_> =
-            options.operator_flags.iter().map(|(flag, value)| (flag.as_str(), value.as_str())).collect();
+        let given = options.operator_flags.iter().map(|(flag, value)| (flag.as_str(), value.as_str()));
+        let flags: Vec<_> = LASTING_FLAGS.into_iter().chain(given).collect();
         let operator = if options.no_operator { None } else { Some(sandbox.spawn_operator(&flags).await?) };
         write_env(&sandbox)?;
         Ok(Self { operator, sandbox, _lock: lock })
