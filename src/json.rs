@@ -40,7 +40,7 @@ pub trait Json {
 
 impl Json for Value {
     fn at(&self, path: &str) -> &Value {
-        segments(path).fold(self, |value, key| entry(value, key).map_or(&Value::Null, |(_, child)| child))
+        segments(path).try_fold(self, |value, key| Some(entry(value, key)?.1)).unwrap_or(&Value::Null)
     }
 
     fn at_mut(&mut self, path: &str) -> Option<&mut Value> {
@@ -68,6 +68,11 @@ impl Json for Value {
 
 fn segments(path: &str) -> impl Iterator<Item = &str> {
     path.split('.').filter(|key| !key.is_empty())
+}
+
+/// Whether `path` is `above`, or lies below it.
+pub fn is_under(path: &str, above: &str) -> bool {
+    path.strip_prefix(above).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// The entry of an object under `key`, or else under another spelling of it.

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde_json::Value;
 
-use super::{Absent, Field};
+use super::{Absent, Field, Type};
 use crate::json;
 
 /// How a field's values compare. For a list or a map it applies to each value, and a list's order does not count.
@@ -56,12 +56,19 @@ impl Compare {
 
     pub fn same_scalar(&self, a: &Value, b: &Value) -> bool {
         match (a, b) {
-            (Value::String(a), Value::String(b)) => a == b || self.meaning(a) == self.meaning(b),
+            (Value::String(a), Value::String(b)) => self.same_text(a, b),
             // Spot prices have five decimals, and pass through a 32-bit float in Azure.
             (Value::Number(a), Value::Number(b)) => {
                 a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| (a - b).abs() < 5e-6)
             }
             _ => a == b,
+        }
+    }
+
+    pub fn same_text(&self, a: &str, b: &str) -> bool {
+        match self {
+            Self::Fold => json::same_word(a, b),
+            _ => a == b || self.meaning(a) == self.meaning(b),
         }
     }
 
@@ -78,6 +85,8 @@ impl Compare {
             Self::Fold | Self::Proxy | Self::Ids => folded(),
             Self::Location => folded().split_whitespace().collect(),
             Self::Sku => folded().replace("paid", "standard").replace("basic", "base"),
+            // Azure takes keys in a BEGIN and END frame too, whose first words are always the same.
+            Self::Ssh if text.trim_start().starts_with('-') => text.split_whitespace().collect(),
             Self::Ssh => text.split_whitespace().take(2).collect::<Vec<_>>().join(" "),
             Self::Time => text.parse::<jiff::Timestamp>().map_or_else(|_| folded(), |instant| instant.to_string()),
             Self::Cidr | Self::Ordered => range(text).map_or_else(folded, |range| range.to_string()),
@@ -106,7 +115,7 @@ impl Field {
         match self.absent {
             Absent::Chosen => json::is_blank(declared) && !declared.is_boolean(),
             Absent::Is(_) => declared == "",
-            Absent::Blank | Absent::Unset => false,
+            Absent::Blank | Absent::Unset => declared == "" && matches!(self.value_type, Type::Enum(_)),
         }
     }
 }

@@ -18,7 +18,7 @@ mod schema;
 use std::{collections::BTreeMap, sync::LazyLock};
 
 pub use compare::{Compare, range, taint_key};
-pub use rules::{Edit, Effect, Rule, has_managed_identity};
+pub use rules::{Edit, Effect, Rule, has_managed_identity, scale_entries};
 pub use schema::fields_of;
 use serde_json::Value;
 
@@ -113,6 +113,13 @@ static ROOTS: LazyLock<BTreeMap<Kind, Node>> = LazyLock::new(|| {
 /// The rows of `kind`, in the catalog's order.
 pub fn fields(kind: Kind) -> impl Iterator<Item = &'static Field> {
     FIELDS.iter().filter(move |field| field.kind == kind)
+}
+
+/// The rows of `kind` whose entries are removed once the spec no longer declares them.
+pub fn remembered_fields(kind: Kind) -> impl Iterator<Item = &'static Field> {
+    static REMEMBERED: LazyLock<Vec<&Field>> =
+        LazyLock::new(|| FIELDS.iter().filter(|field| field.compare.is_remembered()).collect());
+    REMEMBERED.iter().copied().filter(move |field| field.kind == kind)
 }
 
 /// The body of a resource of `kind`.

@@ -170,6 +170,10 @@ impl Effect {
     }
 }
 
+const SCALE_IN: Effect = Effect::disruptive("the surplus nodes are drained and removed");
+const AUTOSCALING_OFF: Effect =
+    Effect::disruptive("turning autoscaling off would drain the nodes that it added").gated();
+
 impl Rule {
     /// What the edit does, or nothing if it is no change after all.
     pub fn judge(self, edit: &Edit) -> Option<Effect> {
@@ -195,6 +199,9 @@ impl Rule {
 
             Self::SshKey if json::is_blank(to) => Effect::invalid("a key can be changed but not removed; leave it out"),
             Self::LinuxAdmin if !json::is_blank(from) => Effect::REPLACE,
+            Self::LinuxAdmin if wanted.items("properties.linuxProfile.ssh.publicKeys").is_empty() => {
+                Effect::invalid("the first user name needs an SSH key; set linuxProfile.ssh.publicKeys too")
+            }
             Self::SshKey | Self::LinuxAdmin => Effect::rolling("each managed Linux pool is then reimaged in turn"),
             Self::ServicePrincipal if edit.becomes("msi") => return None,
             Self::ServicePrincipal if has_managed_identity(live) => {
@@ -230,10 +237,8 @@ impl Rule {
             Self::AutoProvisioning if edit.becomes("Auto") => Effect::IN_PLACE,
             Self::AutoProvisioning => Effect::disruptive("Azure refuses it until no auto-provisioned node is left"),
 
-            Self::Count if fewer(from.as_u64()) && live.flag("properties.enableAutoScaling") => {
-                Effect::disruptive("turning autoscaling off would drain the nodes that it added").gated()
-            }
-            Self::Count if fewer(from.as_u64()) => Effect::disruptive("the surplus nodes are drained and removed"),
+            Self::Count if fewer(from.as_u64()) && live.flag("properties.enableAutoScaling") => AUTOSCALING_OFF,
+            Self::Count if fewer(from.as_u64()) => SCALE_IN,
             Self::MaxCount if fewer(live.count("properties.count")) => {
                 Effect::disruptive("the nodes above the new maximum are drained and removed")
             }
@@ -300,25 +305,33 @@ fn is_canary_move(from: &[Value], to: &[Value]) -> bool {
 }
 
 fn evicts(taint: &Value) -> bool {
-    taint.as_str().is_some_and(|taint| taint.ends_with(":NoExecute"))
+    taint.as_str().is_some_and(|taint| taint.trim_end().ends_with(":NoExecute"))
 }
 
+/// The entries that size a VirtualMachines pool. Older api-versions have one `autoscale` entry in place of a list.
+pub fn scale_entries(pool: &Value) -> impl Iterator<Item = &Value> {
+    let scale = pool.at("properties.virtualMachinesProfile.scale");
+    let single = Some(scale.at("autoscale")).filter(|entry| entry.is_object());
+    scale.items("manual").iter().chain(scale.items("autoscale")).chain(single)
+}
+
+/// Judges the pool as a whole, since setting `manual` pushes `autoscale` out and the reverse.
 fn machine_sizes(edit: &Edit) -> Effect {
-    let room = |pool: &Value, size: &str| {
-        let scale = pool.at("properties.virtualMachinesProfile.scale");
-        let entries = scale.items("manual").iter().chain(scale.items("autoscale"));
-        entries
-            .filter(|entry| entry.is("size", size))
-            .filter_map(|entry| entry.count("count").or(entry.count("maxCount")))
-            .max()
-    };
-    let sizes = edit.from.items("").iter().chain(edit.to.items("")).filter_map(|entry| entry.text("size"));
-    let rooms: Vec<_> = sizes.map(|size| (room(edit.live, size), room(edit.wanted, size))).collect();
-    if rooms.iter().any(|(before, after)| before.is_some() && after.is_none()) {
-        Effect::rolling("the nodes of a removed size are deleted")
-    } else if rooms.iter().any(|(before, after)| after < before) {
-        Effect::disruptive("the surplus nodes are drained and removed")
-    } else {
-        Effect::IN_PLACE
-    }
+    let room = |entry: &Value| entry.count("count").or(entry.count("maxCount")).unwrap_or(0);
+    let effects = scale_entries(edit.live).map(|before| {
+        let same_size = |other: &&Value| other.is("size", before.text("size").unwrap_or_default());
+        let Some(after) = scale_entries(edit.wanted).find(same_size) else {
+            return Effect::rolling("the nodes of a removed size are deleted");
+        };
+        let autoscaled = before.has("maxCount");
+        let reported = edit.live.items("properties.virtualMachineNodesStatus").iter().find(same_size);
+        if room(after) >= room(reported.filter(|_| autoscaled).unwrap_or(before)).min(room(before)) {
+            Effect::IN_PLACE
+        } else if autoscaled && !after.has("maxCount") {
+            AUTOSCALING_OFF
+        } else {
+            SCALE_IN
+        }
+    });
+    effects.max_by_key(|effect| (effect.needs_approval, effect.rolls, effect.impact)).unwrap_or(Effect::IN_PLACE)
 }

@@ -23,10 +23,12 @@ pub fn check(draft: &mut Draft, next: &mut Option<Step>) -> bool {
     let fresh = token(draft, &changes);
     let given = draft.object.approval.as_deref().map(str::trim);
     // The first write of a long change spends the token. The rest goes on under it, until the annotation is removed.
-    let granted = grant.filter(|grant| given == Some(&grant.token) && grant.changes.is_superset(&goals));
+    // Before that write, the token has to fit the changes as they are now.
+    let begun = given.is_some() && given == draft.plan.record.spent.as_deref();
+    let granted = grant.filter(|grant| begun && given == Some(&grant.token) && grant.changes.is_superset(&goals));
     let Some(token) = granted.map(|grant| grant.token).or_else(|| (given == Some(&fresh)).then(|| fresh.clone()))
     else {
-        if given.is_some() && given != draft.plan.record.spent.as_deref() {
+        if given.is_some() && !begun {
             draft.plan.warnings.push(format!("the annotation {APPROVE_ANNOTATION} does not hold this plan's token"));
         }
         draft.plan.approval_token = Some(fresh);
@@ -48,9 +50,16 @@ fn token(draft: &Draft, changes: &[String]) -> String {
         Some(cluster) => cluster.text("properties.resourceUID"),
         None => record.seen.as_deref(),
     };
-    let digest = json::digest(&(draft.target.id.to_lowercase(), uid, changes, &record.spent));
-    // Beginning with a letter, it is a string in YAML even without quotes.
-    format!("a{}", &digest[..11])
+    let after = |spent: Option<&str>| {
+        let digest = json::digest(&(draft.target.id.to_lowercase(), uid, changes, spent));
+        // Beginning with a letter, it is a string in YAML even without quotes.
+        format!("a{}", &digest[..11])
+    };
+    let (kind, recorded) = (draft.target.kind, record.spent.as_deref());
+    let tagged = draft.target.live.filter(|_| kind.tags_path().is_some());
+    // The tag is all that `plan` sees. Only if someone has removed it can it lead back to the token that was spent.
+    let token = after(tagged.map_or(recorded, |live| live::tag(kind, live, tag::APPROVED)));
+    if recorded == Some(&token) { after(recorded) } else { token }
 }
 
 fn spend(draft: &Draft, mut step: Step, token: &str) -> Step {

@@ -2,7 +2,11 @@
 
 use serde_json::{Map, Value};
 
-use super::{diff::Difference, live};
+use super::{
+    diff::Difference,
+    live,
+    version::{self, Version},
+};
 use crate::{
     api::Kind,
     catalog::{self, Node, Rule},
@@ -35,15 +39,37 @@ pub fn apply(live: &Value, differences: &[Difference]) -> Value {
     body
 }
 
-/// The body that applies `differences` to `live`.
-pub fn updated(kind: Kind, live: &Value, differences: &[Difference]) -> Value {
+/// The resource as `differences` leave it, without the values that they push out.
+pub fn wanted(live: &Value, differences: &[Difference]) -> Value {
     let mut body = apply(live, differences);
     drop_outdated(&mut body, differences);
-    strip(kind, body)
+    body
+}
+
+/// The body that applies `differences` to `live`.
+pub fn updated(kind: Kind, live: &Value, differences: &[Difference]) -> Value {
+    strip(kind, wanted(live, differences))
+}
+
+/// The errors of a spec that declares two alternatives, each of which would push the other out.
+pub fn rival_alternatives(declared: &Value) -> impl Iterator<Item = String> {
+    ALTERNATIVES.iter().filter_map(|(parent, members)| {
+        let object = declared.at(parent);
+        let mut given = members.iter().filter(|member| !json::is_blank(object.at(member)));
+        let (first, second) = given.next().zip(given.next())?;
+        Some(format!("spec.{parent}.{first}: Azure takes either this or {second}; keep one"))
+    })
 }
 
 /// Takes out what no write may carry: Azure's own outputs, secrets, pools, and retired fields.
 pub fn strip(kind: Kind, mut body: Value) -> Value {
+    // Azure echoes even a lower version that it ignored.
+    for (asked, running) in version::PATHS {
+        let versions = Version::of(&body, running).zip(Version::of(&body, asked));
+        if let Some((running, _)) = versions.filter(|(running, asked)| running.is_above(*asked)) {
+            body.set(asked, running.to_string());
+        }
+    }
     strip_unwritable(catalog::root(kind), &mut body);
     json::object(json::object(&mut body).entry("properties").or_insert(Value::Null));
     match kind {
@@ -128,6 +154,9 @@ fn drop_outdated(body: &mut Value, differences: &[Difference]) {
                 }
             }
         }
+    }
+    if changed("properties.autoUpgradeMinorVersion") && body.flag("properties.autoUpgradeMinorVersion") {
+        body.unset("properties.version");
     }
     if changed("properties.aadProfile.managed") {
         unset(body, "properties.aadProfile", &["clientAppID", "serverAppID"]);

@@ -20,7 +20,7 @@ pub fn plan(scene: &Scene, object: &Object, outlook: &Outlook) -> ObjectPlan {
     let lookup = Lookup::Child(kind, name.clone());
     let live = scene.world.answers.get(&lookup).and_then(|answer| answer.as_ref().ok()).filter(|live| !live.is_null());
     let mut draft = Draft::new(scene, object, live);
-    let released = object.deleting && (outlook.hands_off || !draft.may_delete());
+    let released = draft.lets_go(outlook) || object.deleting && !draft.may_delete();
     let answer = match scene.world.cluster {
         _ if released || kind.check_name(name).is_err() => return draft.finish_member(None, outlook),
         Some(_) => draft.ask(lookup),
@@ -53,7 +53,7 @@ pub fn plan(scene: &Scene, object: &Object, outlook: &Outlook) -> ObjectPlan {
 fn create(draft: &mut Draft) -> Step {
     let kind = draft.target.kind;
     draft.note_creation(Effect::in_place("it does not exist yet"));
-    let mut body = body::strip(kind, draft.declared.clone());
+    let mut body = body::strip(kind, Value::clone(&draft.declared));
     if kind == Kind::Namespace {
         body.set("location", draft.scene.cluster().at("location").clone());
     }

@@ -5,7 +5,7 @@ use azure_mgmt_containerservice::models::ManagedClusterServicePrincipalProfile;
 use serde_json::{Value, json};
 
 use super::{
-    Lookup, ObjectPlan, Step, body, create,
+    Lookup, ObjectPlan, Rival, Step, body, create,
     diff::Difference,
     draft::{Draft, Outlook, Scene},
     live::{self, POOLS},
@@ -40,7 +40,7 @@ pub fn plan(scene: &Scene) -> (ObjectPlan, Outlook) {
     draft.plan.underway = !foreign && rebuild::is_underway(&draft);
     let next = match (draft.target.live, standing) {
         (_, Standing::Refused) => None,
-        (Some(_), _) if object.deleting && draft.may_delete() && !foreign => Some(delete(&mut draft)),
+        (Some(_), _) if object.deleting && draft.may_delete() && !foreign => delete(&mut draft),
         _ if object.deleting && (draft.may_delete() || !draft.plan.underway) => None,
         _ if draft.plan.underway => rebuild::resume(&mut draft),
         (None, _) => create::cluster(&mut draft),
@@ -63,10 +63,16 @@ pub fn plan(scene: &Scene) -> (ObjectPlan, Outlook) {
     (plan, outlook)
 }
 
-fn delete(draft: &mut Draft) -> Step {
+fn delete(draft: &mut Draft) -> Option<Step> {
     draft.note_deletion(rebuild::LOSS);
     draft.plan.disrupts = every_pool(draft, |_| true);
-    draft.target.delete(format!("delete cluster {}", draft.name()))
+    // Renaming the object in Git adds one and prunes the other, and must not cost the cluster.
+    if let Some(Rival { namespace, name, .. }) = draft.object.rivals.first() {
+        let message = format!("AksCluster {namespace}/{name} declares the same cluster; delete that object too");
+        draft.refuse(Reason::DeletionBlocked, message);
+        return None;
+    }
+    Some(draft.target.delete(format!("delete cluster {}", draft.name())))
 }
 
 /// Notes every change, and gives the step that comes first.
@@ -89,7 +95,7 @@ fn update(draft: &mut Draft, live: &Value, claim: Option<Difference>, outlook: &
         let key_rollout = finish_key_rollout(draft, live);
         reset.or(repeated).or(fields).or(upgrade).or(rotation).or(key_rollout)
     };
-    note_disrupted_pools(draft);
+    note_disrupted_pools(draft, outlook);
     if !live::is_stopped(live) {
         return next.or(stop.filter(|_| draft.plan.waits_for.is_none()));
     }
@@ -129,6 +135,9 @@ fn power(draft: &mut Draft, live: &Value) -> (Option<Step>, Option<Step>) {
 fn reset_service_principal(draft: &mut Draft, live: &Value, differences: &mut Vec<Difference>) -> Option<Step> {
     let new_id = differences.extract_if(.., |difference| difference.is_under(CLIENT_ID)).last();
     let source = draft.object.spec.secrets.get(SERVICE_PRINCIPAL);
+    if source.is_none() && new_id.is_none() {
+        return None;
+    }
     if catalog::has_managed_identity(&body::apply(live, differences)) {
         let unused = format!("spec.{SERVICE_PRINCIPAL} has no effect: the cluster has a managed identity");
         draft.plan.warnings.extend(source.map(|_| unused));
@@ -306,11 +315,12 @@ fn finish_key_rollout(draft: &mut Draft, live: &Value) -> Option<Step> {
     )
 }
 
-fn note_disrupted_pools(draft: &mut Draft) {
+fn note_disrupted_pools(draft: &mut Draft, outlook: &Outlook) {
     let reaches = |pool: &live::Pool| {
         draft.plan.changes.iter().any(|change| match change.path.as_str() {
             "powerState" => change.to == "Stopped",
             _ if !change.effect.rolls => false,
+            "properties.kubernetesVersion" => outlook.upgrade.is_some_and(|hop| hop.with_pools),
             path if path == WINDOWS_PASSWORD || path.contains(".windowsProfile.gmsaProfile.") => pool.is_windows(),
             path if path.contains(".linuxProfile.") && change.effect.impact != Impact::Replace => {
                 !pool.is_windows() && draft.scene.is_managed(pool)

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{
-    Object, Pool, Step, body,
-    draft::Draft,
+    Pool, Step, body,
+    draft::{Draft, Scene},
     live::{self, POOLS},
     moot, ownership, validate,
     version::Version,
@@ -33,7 +33,7 @@ pub fn cluster(draft: &mut Draft) -> Option<Step> {
         draft.invalid("spec.location: a new cluster needs a region, such as westeurope");
     }
     let version = Version::of(&draft.declared, "properties.kubernetesVersion");
-    let declared = draft.scene.applied_pools().filter_map(valid_pool);
+    let declared = valid_pools(draft.scene);
     // Pools get the control plane's version at creation, so one that asks for another is added afterwards.
     let pools: Vec<_> = declared
         .filter(|pool| {
@@ -41,7 +41,7 @@ pub fn cluster(draft: &mut Draft) -> Option<Step> {
                 || Version::of(&pool.body, "properties.orchestratorVersion").is_none_or(|own| Some(own) == version)
         })
         .collect();
-    let mut body = body::strip(Kind::Cluster, draft.declared.clone());
+    let mut body = body::strip(Kind::Cluster, Value::clone(&draft.declared));
     if !pools.iter().any(Pool::is_system) && !has_hosted_system_pool(&body) {
         let cluster = &draft.object.name;
         draft.refuse(
@@ -80,11 +80,13 @@ pub fn has_hosted_system_pool(cluster: &Value) -> bool {
     }
 }
 
-/// A new pool as its object declares it, unless the object's own plan will call it Invalid.
-pub fn valid_pool(object: &Object) -> Option<Pool> {
-    let declared = validate::declared(&object.spec);
-    let pool = Pool { name: object.spec.azure_name.clone(), body: pool_body(declared.body) };
-    (declared.errors.is_empty() && validate::pool_errors(&pool.name, &pool.body).is_empty()).then_some(pool)
+/// New pools as their objects declare them, less those whose own plans will call them Invalid.
+pub fn valid_pools(scene: &Scene) -> impl Iterator<Item = Pool> {
+    scene.applied_pools().filter_map(|object| {
+        let declared = scene.declared(object);
+        let pool = Pool { name: object.spec.azure_name.clone(), body: pool_body(declared.body.clone()) };
+        (declared.errors.is_empty() && validate::pool_errors(&pool.name, &pool.body).is_empty()).then_some(pool)
+    })
 }
 
 /// `body` as the request for a new pool.

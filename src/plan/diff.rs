@@ -6,8 +6,8 @@ use serde_json::{Map, Value};
 
 use super::{Change, body, moot};
 use crate::{
-    api::{Impact, Kind},
-    catalog::{self, Absent, Compare, Edit, Effect, Field, Node, Type, taint_key},
+    api::{Impact, Kind, tag},
+    catalog::{self, Absent, Compare, Edit, Effect, Field, Node, Rule, Type, taint_key},
     json::{self, Json},
 };
 
@@ -37,8 +37,7 @@ impl Difference {
 
     /// Whether this is the catalog's field `path`, or one below it.
     pub fn is_under(&self, path: &str) -> bool {
-        let rest = self.field.and_then(|field| field.path.strip_prefix(path));
-        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        self.field.is_some_and(|field| json::is_under(field.path, path))
     }
 
     pub fn replaces(&self) -> bool {
@@ -61,15 +60,20 @@ pub fn diff(kind: Kind, declared: &Value, live: &Value, remembered: &EntryKeys) 
     let mut found = Diff::default();
     let mut raw = Vec::new();
     walk(Some(catalog::root(kind)), declared, live, &mut Vec::new(), &mut raw);
-    for field in catalog::fields(kind).filter(|field| field.compare.is_remembered()) {
-        let earlier = remembered.get(field.path).cloned().unwrap_or_default();
-        let (declared, live) = (declared.at(field.path), live.at(field.path));
+    let none = BTreeSet::new();
+    for field in catalog::remembered_fields(kind) {
+        let (declared, earlier) = (declared.at(field.path), remembered.get(field.path).unwrap_or(&none));
+        if declared.is_null() && earlier.is_empty() {
+            continue;
+        }
+        let live = live.at(field.path);
         raw.extend(match field.compare {
-            Compare::Taints => taints(field, declared, live, &earlier),
-            _ => map_entries(field, declared, live, &earlier),
+            Compare::Taints => taints(field, declared, live, earlier),
+            _ => map_entries(field, declared, live, earlier),
         });
-        let others = keys(field, live).any(|key| !earlier.contains(&key) && !moot::is_reserved_entry(&key));
-        if others && !declared.is_null() && keys(field, declared).next().is_none() {
+        let is_ours = |key: &str| field.compare == Compare::Tags && key.starts_with(tag::PREFIX);
+        let of_others = |key: String| !earlier.contains(&key) && !moot::is_reserved_entry(&key) && !is_ours(&key);
+        if !declared.is_null() && keys(field, declared).next().is_none() && keys(field, live).any(of_others) {
             let path = field.path;
             found
                 .warnings
@@ -79,8 +83,10 @@ pub fn diff(kind: Kind, declared: &Value, live: &Value, remembered: &EntryKeys) 
     if raw.is_empty() {
         return found;
     }
-    raw.extend(moot::mirrored(&raw, declared, live));
-    let wanted = body::apply(live, &raw);
+    if kind == Kind::Cluster {
+        raw.extend(moot::mirrored(&raw, declared, live));
+    }
+    let wanted = body::wanted(live, &raw);
     for difference in raw {
         let Difference { from, to, field, .. } = &difference;
         let effect = match field {
@@ -94,15 +100,32 @@ pub fn diff(kind: Kind, declared: &Value, live: &Value, remembered: &EntryKeys) 
             None => found.differences.push(difference),
         }
     }
+    // A new resource that is needed anyway gets every declared value.
+    if !found.differences.iter().any(|difference| difference.replaces() && !moot::is_unreported(difference)) {
+        let why = "Azure does not report it for this resource, so it cannot be compared";
+        let unreported = found.differences.extract_if(.., |difference| moot::is_unreported(difference));
+        found.warnings.extend(unreported.map(|difference| format!("{} has no effect: {why}", difference.name())));
+    }
     found
 }
 
 /// The entries of `body` in the fields whose entries are remembered.
 pub fn entry_keys(kind: Kind, body: &Value) -> EntryKeys {
-    let fields = catalog::fields(kind).filter(|field| field.compare.is_remembered());
-    let entries =
-        fields.map(|field| (field.path.to_owned(), keys(field, body.at(field.path)).collect::<BTreeSet<_>>()));
-    entries.filter(|(_, keys)| !keys.is_empty()).collect()
+    let entries = |field: &Field| {
+        let keys: BTreeSet<_> = keys(field, body.at(field.path)).collect();
+        (!keys.is_empty()).then(|| (field.path.to_owned(), keys))
+    };
+    catalog::remembered_fields(kind).filter_map(entries).collect()
+}
+
+/// Forgets the entries that `live` no longer has. If one comes back, someone else made it.
+pub fn keep_present(kind: Kind, remembered: &mut EntryKeys, live: &Value) {
+    remembered.retain(|path, earlier| {
+        let Some(field) = catalog::remembered_fields(kind).find(|field| field.path == path) else { return false };
+        let present: Vec<_> = keys(field, live.at(path)).collect();
+        earlier.retain(|key| present.contains(key));
+        !earlier.is_empty()
+    });
 }
 
 fn keys<'a>(field: &'a Field, value: &'a Value) -> impl Iterator<Item = String> + 'a {
@@ -122,32 +145,35 @@ fn unjudged(path: Vec<String>, from: &Value, to: Value, field: Option<&'static F
     Difference { path, from: from.clone(), to, field, effect: Effect::UNKNOWN }
 }
 
-fn walk(
+fn walk<'a>(
     node: Option<&'static Node>,
-    declared: &Value,
-    live: &Value,
-    path: &mut Vec<String>,
+    declared: &'a Value,
+    live: &'a Value,
+    path: &mut Vec<&'a String>,
     out: &mut Vec<Difference>,
 ) {
     match node.and_then(|node| node.field) {
         None if declared.is_object() => {
             for (key, child) in json::entries(declared) {
                 let (spelling, live) = json::entry(live, key).unwrap_or((key, &Value::Null));
-                path.push(spelling.clone());
+                path.push(spelling);
                 walk(node.and_then(|node| node.child(key)), child, live, path, out);
                 path.pop();
             }
         }
-        Some(field) if field.compare.is_remembered() => {}
-        Some(field) if field.value_type == Type::Map(Type::String.into()) => {
+        Some(field) if field.compare.is_remembered() || matches!(field.rule, Rule::Version | Rule::CreateOnly) => {}
+        Some(field @ Field { value_type: Type::Map(of), .. }) if **of == Type::String => {
             let below = |entry: Difference| {
-                let key = entry.path.last().cloned();
-                Difference { path: path.iter().cloned().chain(key).collect(), ..entry }
+                let path = path.iter().copied().chain(entry.path.last()).cloned().collect();
+                Difference { path, ..entry }
             };
             out.extend(map_entries(field, declared, live, &BTreeSet::new()).into_iter().map(below));
         }
         _ if same(node, declared, live) => {}
-        field => out.push(unjudged(path.clone(), live, keeping_live_items(node, declared, live), field)),
+        field => {
+            let path = path.iter().copied().cloned().collect();
+            out.push(unjudged(path, live, keeping_live_items(node, declared, live), field));
+        }
     }
 }
 
@@ -186,6 +212,9 @@ fn same(node: Option<&Node>, declared: &Value, live: &Value) -> bool {
     let field = node.and_then(|node| node.field);
     let compare = field.map_or(&Compare::Fold, |field| &field.compare);
     let live = field.map_or(live, |field| field.effective(live));
+    if declared == live {
+        return true;
+    }
     let (wanted, current) = (declared.items(""), live.items(""));
     match declared {
         Value::Array(_) if *compare == Compare::Ordered => {

@@ -1,5 +1,7 @@
 //! One object's plan while it is being made, and the steps of planning that every kind shares.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::{
@@ -7,28 +9,44 @@ use super::{
     diff::{self, Difference},
     live, one_off,
     step::Target,
-    validate,
+    validate::{self, Declared},
 };
 use crate::{
     api::{Action, Impact, Kind, Reason, Verdict, tag},
     catalog::Effect,
     json::{self, Json},
+    redact,
 };
 
 /// Azure's limit for one resource.
 pub const MOST_TAGS: usize = 50;
 
-/// The planner's inputs, and the live pools taken out of them.
+/// The planner's inputs, and what is read out of them once for all objects.
 pub struct Scene<'a> {
     pub family: &'a Family,
     pub world: &'a World,
     pub settings: &'a Settings,
     pub pools: Vec<Pool>,
+    /// In the order of the family's objects.
+    declared: Vec<Declared>,
 }
 
 impl<'a> Scene<'a> {
     pub fn new(family: &'a Family, world: &'a World, settings: &'a Settings) -> Self {
-        Self { family, world, settings, pools: world.cluster.as_ref().map(live::pools).unwrap_or_default() }
+        let pools = world.cluster.as_ref().map(live::pools).unwrap_or_default();
+        let declared = family.objects.iter().map(|object| validate::declared(&object.spec)).collect();
+        Self { family, world, settings, pools, declared }
+    }
+
+    pub fn declared(&self, object: &Object) -> &Declared {
+        let index = self.family.objects.iter().position(|other| std::ptr::eq(other, object));
+        &self.declared[index.expect("every object comes from the family")]
+    }
+
+    /// What an object asks of the plans of others: nothing, if its spec is invalid.
+    pub fn asked_by(&self, object: &Object) -> &Value {
+        let declared = self.declared(object);
+        if declared.errors.is_empty() { &declared.body } else { &Value::Null }
     }
 
     /// The live cluster, or null.
@@ -41,27 +59,32 @@ impl<'a> Scene<'a> {
     }
 
     pub fn stand_in_for(&self, name: &str) -> Option<&Pool> {
-        self.pools.iter().find(|pool| pool.tag(tag::STAND_IN_FOR) == Some(name) && pool.name != name)
+        self.pools.iter().find(|pool| pool.stands_in_for() == Some(name))
     }
 
-    /// The object that declares the resource `name` of `kind`.
+    /// The object that declares the resource `name` of `kind`. Of several, one that manages it and stays comes first.
     pub fn object(&self, kind: Kind, name: &str) -> Option<&'a Object> {
-        self.family
-            .members()
-            .iter()
-            .find(|member| member.spec.kind == kind && json::same_word(&member.spec.azure_name, name))
+        let declares = |member: &&Object| member.spec.kind == kind && json::same_word(&member.spec.azure_name, name);
+        let rank = |member: &&Object| (member.spec.policy.observes(), member.deleting);
+        self.family.members().iter().filter(declares).min_by_key(rank)
+    }
+
+    /// The other object that has `member`'s resource.
+    pub fn rival_of(&self, member: &Object) -> Option<&'a Object> {
+        self.object(member.spec.kind, &member.spec.azure_name).filter(|first| !std::ptr::eq(*first, member))
     }
 
     pub fn is_managed(&self, pool: &Pool) -> bool {
-        self.object(Kind::Pool, pool.tag(tag::STAND_IN_FOR).unwrap_or(&pool.name)).is_some()
+        self.object(Kind::Pool, pool.stands_in_for().unwrap_or(&pool.name)).is_some()
     }
 
     /// The pool objects whose specs are to be applied.
     pub fn applied_pools(&self) -> impl Iterator<Item = &'a Object> {
         self.family.members().iter().filter(|member| {
             let (spec, policy) = (&member.spec, &member.spec.policy);
-            let first = self.object(Kind::Pool, &spec.azure_name).is_some_and(|first| std::ptr::eq(first, *member));
-            first && !member.deleting && !policy.observes() && policy.suspend != Some(true)
+            let tagged = self.pool(&spec.azure_name).is_some_and(|pool| pool.tag(tag::SUSPEND).is_some());
+            let paused = policy.observes() || policy.suspend == Some(true) || tagged;
+            spec.kind == Kind::Pool && self.rival_of(member).is_none() && !member.deleting && !paused
         })
     }
 
@@ -90,7 +113,7 @@ pub struct Draft<'a> {
     pub scene: &'a Scene<'a>,
     pub object: &'a Object,
     pub target: Target<'a>,
-    pub declared: Value,
+    pub declared: Cow<'a, Value>,
     pub plan: ObjectPlan,
     errors: Vec<String>,
     /// The plan deletes the resource, as its policy asks.
@@ -100,9 +123,10 @@ pub struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub fn new(scene: &'a Scene<'a>, object: &'a Object, live: Option<&'a Value>) -> Self {
         let target = scene.target(object.spec.kind, &object.spec.azure_name, live);
-        let validate::Declared { body, errors, warnings } = validate::declared(&object.spec);
-        let plan = ObjectPlan { warnings, ..ObjectPlan::new(object, target.id.clone()) };
-        let mut draft = Self { scene, object, target, declared: body, plan, errors, deletes: false };
+        let Declared { body, errors, warnings } = scene.declared(object);
+        let plan = ObjectPlan { warnings: warnings.clone(), ..ObjectPlan::new(object, target.id.clone()) };
+        let (declared, errors) = (Cow::Borrowed(body), errors.clone());
+        let mut draft = Self { scene, object, target, declared, plan, errors, deletes: false };
         draft.plan.pause = draft.pause();
         draft.plan.busy = object.operation.as_ref().map(|operation| operation.action.to_string());
         live.into_iter().for_each(|live| draft.note_busy(live));
@@ -124,6 +148,12 @@ impl<'a> Draft<'a> {
         self.object.spec.policy.deletes() && !self.observes()
     }
 
+    /// Whether a member's object is going and has no say over the resource: the cluster is not this family's, or
+    /// another object declares the resource, as after a rename.
+    pub fn lets_go(&self, outlook: &Outlook) -> bool {
+        self.object.deleting && (outlook.hands_off || self.scene.rival_of(self.object).is_some())
+    }
+
     fn pause(&self) -> Option<Reason> {
         let suspended = [self.object, self.scene.family.cluster()].iter().any(|o| o.spec.policy.suspend == Some(true))
             || live::tag(Kind::Cluster, self.scene.cluster(), tag::SUSPEND).is_some()
@@ -143,14 +173,8 @@ impl<'a> Draft<'a> {
         let record = &mut self.plan.record;
         if let Some(live) = self.target.live {
             record.seen = Some(live.text("properties.resourceUID").unwrap_or_default().into());
-            if kind.tags_path().is_some() {
-                record.spent = live::tag(kind, live, tag::APPROVED).map(String::from);
-            }
-            let present = diff::entry_keys(kind, live);
-            record.declared.retain(|path, keys| {
-                keys.retain(|key| present.get(path).is_some_and(|present| present.contains(key)));
-                !keys.is_empty()
-            });
+            record.spent = live::tag(kind, live, tag::APPROVED).map(String::from).or(record.spent.take());
+            diff::keep_present(kind, &mut record.declared, live);
         }
         if !observes && self.errors.is_empty() {
             for (path, keys) in diff::entry_keys(kind, &self.declared) {
@@ -229,13 +253,15 @@ impl<'a> Draft<'a> {
 
     /// Finishes a member's plan, which gives way to its cluster's.
     pub fn finish_member(mut self, next: Option<Step>, outlook: &Outlook) -> ObjectPlan {
-        let first = self.scene.object(self.target.kind, self.name()).filter(|first| !std::ptr::eq(*first, self.object));
-        if let Some(first) = first {
-            let (kind, other, name) = (self.target.kind, &first.name, self.name());
-            self.refuse(
-                Reason::Conflict,
-                format!("spec.azureName: {kind} {other} already declares {name}; delete one of the two"),
-            );
+        let rival = self.scene.rival_of(self.object);
+        if let Some(rival) = rival {
+            let (kind, other, name) = (self.target.kind, &rival.name, self.name());
+            if self.object.deleting {
+                self.plan.warnings.push(format!("{name} is left to {kind} {other}, which declares it too"));
+            } else {
+                let message = format!("spec.azureName: {kind} {other} already declares {name}; delete one of the two");
+                self.refuse(Reason::Conflict, message);
+            }
         }
         let stopped = live::is_stopped(self.scene.cluster());
         if stopped
@@ -251,7 +277,7 @@ impl<'a> Draft<'a> {
         }
         let mut plan = self.finish(next);
         plan.next = plan.next.filter(|_| !held);
-        plan.holds_finalizer &= !outlook.hands_off && first.is_none();
+        plan.holds_finalizer &= !outlook.hands_off && rival.is_none();
         plan
     }
 
@@ -273,6 +299,9 @@ impl<'a> Draft<'a> {
         }
         let keeps_resource_if_deleted = !self.may_delete();
         let plan = &mut self.plan;
+        // Azure's errors quote what was sent, a proxy's URL included.
+        let messages = plan.problems.iter_mut().map(|problem| &mut problem.message);
+        messages.chain(&mut plan.warnings).for_each(|text| *text = redact::text(text));
         let worst = plan.changes.iter().map(|change| Verdict::from(change.effect.impact)).max();
         plan.verdict = match worst.unwrap_or(Verdict::NoChange) {
             _ if !plan.problems.is_empty() => Verdict::Invalid,

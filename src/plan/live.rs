@@ -1,9 +1,10 @@
 //! Reading the bodies that Azure returns.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
-    api::Kind,
+    api::{Kind, tag},
+    catalog,
     json::{self, Json},
 };
 
@@ -28,6 +29,11 @@ impl Pool {
         tag(Kind::Pool, &self.body, key)
     }
 
+    /// The pool that this one stands in for. Tags get copied, so the tag counts only together with the name.
+    pub(super) fn stands_in_for(&self) -> Option<&str> {
+        self.tag(tag::STAND_IN_FOR).filter(|replaced| self.name == stand_in_name(replaced))
+    }
+
     pub(super) fn nodes(&self) -> u64 {
         node_count(&self.body)
     }
@@ -41,11 +47,16 @@ impl Pool {
     }
 }
 
+/// Six characters, the most that a Windows pool may have.
+pub fn stand_in_name(name: &str) -> String {
+    name.chars().take(2).chain(json::digest(&name).chars()).take(6).collect()
+}
+
 pub fn pools(cluster: &Value) -> Vec<Pool> {
     let pool = |profile: &Value| {
-        let mut body = json!({"properties": profile});
-        let name = body.unset("properties.name")?.as_str()?.to_lowercase();
-        Some(Pool { name, body })
+        let mut properties = profile.clone();
+        let name = properties.unset("name")?.as_str()?.to_lowercase();
+        Some(Pool { name, body: Value::from_iter([("properties", properties)]) })
     };
     cluster.items(POOLS).iter().filter_map(pool).collect()
 }
@@ -107,9 +118,8 @@ pub fn nodes_by_size(pool: &Value) -> Vec<(String, u64)> {
     if let Some(size) = pool.text("properties.vmSize") {
         return vec![(size.into(), pool.count("properties.count").unwrap_or(0))];
     }
-    let scale = pool.at("properties.virtualMachinesProfile.scale");
     let listed = match pool.items("properties.virtualMachineNodesStatus") {
-        [] => scale.items("manual").iter().chain(scale.items("autoscale")).collect(),
+        [] => catalog::scale_entries(pool).collect(),
         reported => Vec::from_iter(reported),
     };
     let nodes = |entry: &Value| Some((entry.text("size")?.into(), entry.count("count").or(entry.count("minCount"))?));

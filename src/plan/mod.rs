@@ -80,6 +80,14 @@ fn list_steps(plan: &mut Plan, mut family: Family, mut world: World, settings: &
         predict::remember(&round, &mut family);
         for index in picked {
             let step = round.objects[index].next.take().expect("only objects with a step are picked");
+            // The prediction cannot tell what a step does to so odd a resource, and would repeat it for ever.
+            if plan.objects[index]
+                .steps
+                .last()
+                .is_some_and(|last| last.url == step.url && last.body == step.body && last.marks == step.marks)
+            {
+                return;
+            }
             predict::apply(&step, index, &mut family, &mut world);
             order += 1;
             plan.objects[index].add_step(Step { order, ..step });

@@ -4,20 +4,21 @@ use serde_json::Value;
 
 use super::{diff::Difference, live};
 use crate::{
-    api::{Impact, Kind, tag},
+    api::{Impact, Kind},
     catalog::{self, Absent, Compare, Effect},
     json::{self, Json},
 };
 
-/// Whether a tag, label or taint is one that AKS or the operator sets for itself.
+/// Whether a label or taint is the one that AKS puts on a Spot pool.
 pub fn is_reserved_entry(key: &str) -> bool {
-    key.starts_with("kubernetes.azure.com/scalesetpriority") || key.starts_with(tag::PREFIX)
+    key.starts_with("kubernetes.azure.com/scalesetpriority")
 }
 
 /// Why Azure would ignore or drop this difference. Sent all the same, it would come back for ever.
 pub fn why(difference: &Difference, live: &Value, wanted: &Value) -> Option<&'static str> {
     let field = difference.field?;
-    let under = |path| difference.is_under(&format!("properties.{path}"));
+    let rest = field.path.strip_prefix("properties.").unwrap_or_default();
+    let under = |path| json::is_under(rest, path);
     let unreported = json::is_blank(&difference.from);
     let properties = wanted.at("properties");
     let outbound = properties.text("networkProfile.outboundType").unwrap_or("loadBalancer");
@@ -36,6 +37,21 @@ pub fn why(difference: &Difference, live: &Value, wanted: &Value) -> Option<&'st
                 && !under("networkProfile.loadBalancerProfile.backendPoolType")
                 && !outbound.eq_ignore_ascii_case("loadBalancer"),
             "outboundType is not loadBalancer",
+        ),
+        (
+            under("networkProfile.loadBalancerProfile") && difference.to.as_array().is_some_and(Vec::is_empty),
+            "Azure refuses an empty list; declare another kind of outbound address, such as managedOutboundIPs",
+        ),
+        (
+            (under("networkProfile.podCidr") || under("networkProfile.podCidrs"))
+                && unreported
+                && properties.is("networkProfile.networkPlugin", "azure")
+                && !properties.is("networkProfile.networkPluginMode", "overlay"),
+            "without overlay, pods take their addresses from a subnet",
+        ),
+        (
+            under("httpProxyConfig.enabled") && !live.has("properties.httpProxyConfig"),
+            "the cluster has no proxy to turn off",
         ),
         (
             under("networkProfile.natGatewayProfile") && !outbound.to_lowercase().starts_with("managednatgateway"),
@@ -69,15 +85,16 @@ pub fn why(difference: &Difference, live: &Value, wanted: &Value) -> Option<&'st
             "autoUpgradeMinorVersion is not false",
         ),
         (unreported && is_switched_off(difference, wanted), "what it belongs to is not enabled"),
-        (
-            unreported
-                && !difference.from.is_boolean()
-                && field.absent == Absent::Chosen
-                && difference.effect.impact != Impact::InPlace,
-            "Azure does not report it for this resource, so it cannot be compared",
-        ),
     ];
     reasons.into_iter().find_map(|(applies, why)| applies.then_some(why))
+}
+
+/// Whether Azure should have reported a value and did not. That is no ground for rolling or replacing anything.
+pub fn is_unreported(difference: &Difference) -> bool {
+    json::is_blank(&difference.from)
+        && !difference.from.is_boolean()
+        && difference.field.is_some_and(|field| field.absent == Absent::Chosen)
+        && difference.effect.impact != Impact::InPlace
 }
 
 /// Whether the field is a setting of a feature or addon that is off.

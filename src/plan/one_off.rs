@@ -18,7 +18,8 @@ pub type Mark = (String, String);
 /// Where there is no record, takes today's values for applied: adopting a cluster must not rotate anything.
 pub fn take_baseline(draft: &mut Draft) {
     let object = draft.object;
-    let underway = object.operation.is_some() || draft.scene.stand_in_for(draft.name()).is_some();
+    let replaced = object.spec.kind == Kind::Pool && draft.scene.stand_in_for(draft.name()).is_some();
+    let underway = object.operation.is_some() || replaced;
     // A resource that is yet to be made will be made with today's values.
     let new = draft.target.live.is_none() && !underway;
     let plan = &mut draft.plan;
@@ -104,10 +105,9 @@ fn pending(draft: &mut Draft, path: &str, value: &str, from: Value, to: Value, e
     let unknown =
         Effect { why: "it may already have run, which Azure cannot show; approving runs it now", ..effect.clone() };
     let mut change = Change::new(path, from, to, if unsure { unknown.gated() } else { effect });
-    // `plan` cannot know a secret's hash, and its approval is for whatever value is there when it is applied.
-    if !path.starts_with("secrets.") {
-        change.digests = Change::new(path, Value::Null, value, Effect::ROLLS).digests;
-    }
+    let (whole, goal) = Change::new(path, Value::Null, value, Effect::ROLLS).digests;
+    // `plan` cannot know a secret's hash, so the token fits whatever value is there when it is spent, but no later one.
+    change.digests = (if path.starts_with("secrets.") { change.digests.0 } else { whole }, goal);
     draft.plan.changes.push(change);
     Some((path.into(), value.into()))
 }

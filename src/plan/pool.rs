@@ -28,7 +28,7 @@ pub fn plan(scene: &Scene, object: &Object, outlook: &Outlook) -> ObjectPlan {
     let mut draft = Draft::new(scene, object, pool.map(|pool| &pool.body));
     draft.plan.is_system = pool.is_some_and(Pool::is_system);
     let next = match (pool, scene.stand_in_for(draft.name())) {
-        _ if object.deleting && outlook.hands_off => None,
+        _ if draft.lets_go(outlook) => None,
         (_, Some(stand_in)) => replace::resume(&mut draft, pool, stand_in),
         (Some(pool), _) if object.deleting && draft.may_delete() => retire::delete(&mut draft, pool),
         _ if object.deleting => None,
@@ -40,7 +40,7 @@ pub fn plan(scene: &Scene, object: &Object, outlook: &Outlook) -> ObjectPlan {
 
 fn create(draft: &mut Draft, outlook: &Outlook) -> Option<Step> {
     draft.note_creation(Effect::in_place("the pool does not exist yet"));
-    let mut body = create::pool_body(draft.declared.clone());
+    let mut body = create::pool_body(Value::clone(&draft.declared));
     check(draft, &body);
     match upgrade::pool(draft, None, outlook) {
         PoolMove::Wait => return None,
@@ -60,7 +60,7 @@ fn update(draft: &mut Draft, pool: &Pool, outlook: &Outlook) -> Option<Step> {
     let cluster = draft.scene.cluster();
     // While a cluster stops, rests or starts, its pools report no nodes and themselves as stopped.
     if live::is_stopped(cluster) || ["Starting", "Stopping"].contains(&live::state(cluster)) {
-        body::unset(&mut draft.declared, "properties", &["count", "powerState"]);
+        body::unset(draft.declared.to_mut(), "properties", &["count", "powerState"]);
     }
     let mut differences = draft.compare(live);
     if let Some(mark) = pool.tag(tag::RETIRING) {
@@ -70,6 +70,9 @@ fn update(draft: &mut Draft, pool: &Pool, outlook: &Outlook) -> Option<Step> {
     }
     let version = upgrade::pool(draft, Version::of_pool(live), outlook);
     let reimages = reimages(draft, pool);
+    if draft.plan.changes.is_empty() && !live::is_failed(live) {
+        return None;
+    }
     let wanted = body::apply(live, &differences);
     // Only what the changes bring about: Azure itself may have left the pool outside these rules.
     let before = validate::pool_errors(&pool.name, live);
@@ -80,9 +83,11 @@ fn update(draft: &mut Draft, pool: &Pool, outlook: &Outlook) -> Option<Step> {
     if pool.is_system() && !wanted.is("properties.mode", "System") && !retire::leaves_a_system_pool(draft, pool) {
         return None;
     }
+    // A failed cluster shows the key that was sent, which nodes may not get yet.
+    let takes_new_key = reimages.iter().any(|(path, _)| path == one_off::SSH_KEY);
     let next = if differences.iter().any(Difference::replaces) {
         replace::begin(draft, pool, &differences, version)
-    } else if live::is_failed(live) && live::is_failed(cluster) {
+    } else if live::is_failed(cluster) && (live::is_failed(live) || takes_new_key) {
         draft.wait_for("the cluster, which has failed, to recover");
         None
     } else {

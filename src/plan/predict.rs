@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{
     Family, Lookup, Method, Plan, Pool, Step, World,
     live::{self, POOLS},
-    version::Version,
+    version::{self, Version},
 };
 use crate::{
     api::{Action, Kind},
@@ -111,15 +111,11 @@ fn written(step: &Step, before: Option<Value>) -> Option<Value> {
 
 fn succeed(body: &mut Value) {
     body.set(STATE, "Succeeded");
-    let versions =
-        [("kubernetesVersion", "currentKubernetesVersion"), ("orchestratorVersion", "currentOrchestratorVersion")];
-    for (asked, running) in
-        versions.map(|(asked, running)| (format!("properties.{asked}"), format!("properties.{running}")))
-    {
+    for (asked, running) in version::PATHS {
         if let Some(asked) =
-            Version::of(body, &asked).filter(|asked| Version::of(body, &running).is_none_or(|at| asked.is_above(at)))
+            Version::of(body, asked).filter(|asked| Version::of(body, running).is_none_or(|at| asked.is_above(at)))
         {
-            body.set(&running, asked.to_string());
+            body.set(running, asked.to_string());
         }
     }
 }

@@ -17,7 +17,8 @@ use crate::{
 };
 
 pub const LOSS: &str = "the whole cluster: its workloads, the disks and IP addresses in its node resource group, the \
-                        identities that Azure made for it, and its OIDC issuer";
+                        identities that Azure made for it, its OIDC issuer, and any extension or other child \
+                        resource that no object declares";
 const CLIENT_ID: &str = "properties.servicePrincipalProfile.clientId";
 const NETWORK: &str = "properties.networkProfile";
 
@@ -108,23 +109,21 @@ fn successor(draft: &mut Draft, old: &Value, differences: &[Difference]) -> Valu
 fn successor_pools(draft: &mut Draft, old: &Value) -> Vec<Pool> {
     let scene = draft.scene;
     let mut pools = live::pools(old);
-    if pools.iter().any(|pool| pool.tag(tag::STAND_IN_FOR).is_some()) {
+    if pools.iter().any(|pool| pool.stands_in_for().is_some()) {
         draft.invalid("a pool is being replaced; put the cluster's change back until that has finished");
     }
     for pool in &mut pools {
         let object = scene.applied_pools().find(|object| object.spec.azure_name == pool.name);
-        let declared =
-            object.map(|object| validate::declared(&object.spec)).filter(|declared| declared.errors.is_empty());
-        let declared = declared.map(|declared| declared.body).unwrap_or_default();
-        let differences = diff::diff(Kind::Pool, &declared, &pool.body, &Default::default()).differences;
-        pool.body = replace::successor(&pool.body, &differences, &declared);
+        let declared = object.map_or(&Value::Null, |object| scene.asked_by(object));
+        let differences = diff::diff(Kind::Pool, declared, &pool.body, &Default::default()).differences;
+        pool.body = replace::successor(&pool.body, &differences, declared);
         // The first pools get the control plane's version.
         body::unset(&mut pool.body, "properties", &["orchestratorVersion", "creationData"]);
         for error in validate::pool_errors(&pool.name, &pool.body) {
             draft.invalid(format!("pool {} could not be made again: {error}", pool.name));
         }
     }
-    let added = scene.applied_pools().filter_map(create::valid_pool).filter(Pool::is_system);
+    let added = create::valid_pools(scene).filter(Pool::is_system);
     pools.extend(added.filter(|new| !pools.iter().any(|pool| pool.name == new.name)).collect::<Vec<_>>());
     pools
 }

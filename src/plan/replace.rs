@@ -5,7 +5,7 @@
 //! |---|---|
 //! | neither pool is retiring, and the old one lacks the token | once the stand-in is full, retire the old pool |
 //! | the same, but the spec was reverted | retire the stand-in |
-//! | the pool has the token and is retiring | go on retiring it |
+//! | the pool has the token and is retiring | go on retiring it, as long as the stand-in is full |
 //! | there is only the stand-in | make the pool from it |
 //! | the pool has the token and is not retiring | it is the new one: once it is full, retire the stand-in |
 //! | the stand-in is retiring | go on retiring it; an old pool that was kept gets the token, so that it is spent |
@@ -22,16 +22,10 @@ use super::{
 use crate::{
     api::{Action, Impact, Kind, Reason, tag},
     catalog::Effect,
-    json::{self, Json},
+    json::Json,
 };
 
 const COUNT: &str = "properties.count";
-const MIN_COUNT: &str = "properties.minCount";
-
-/// Six characters, the most that a Windows pool may have.
-fn stand_in_name(name: &str) -> String {
-    name.chars().take(2).chain(json::digest(&name).chars()).take(6).collect()
-}
 
 /// The request for a new pool like `old` with the differences.
 pub fn successor(old: &Value, differences: &[Difference], declared: &Value) -> Value {
@@ -44,20 +38,23 @@ pub fn successor(old: &Value, differences: &[Difference], declared: &Value) -> V
     if changed("scaleSetPriority") && live::is_spot(&body) {
         outdated.extend(["upgradeSettings.maxSurge", "upgradeSettings.maxUnavailable"]);
     }
+    outdated.retain(|member| !declared.at("properties").has(member));
     if changed("type") && body.is("properties.type", "VirtualMachines") {
         outdated.extend(["vmSize", "count", "enableAutoScaling", "minCount", "maxCount"]);
     } else if changed("type") {
         outdated.push("virtualMachinesProfile");
+        body.set(COUNT, body.count(COUNT).unwrap_or(live::node_count(old)));
     }
-    outdated.retain(|member| !declared.at("properties").has(member));
     body::unset(&mut body, "properties", &outdated);
-    live::unset_tag(Kind::Pool, &mut body, tag::RETIRING);
+    for key in [tag::RETIRING, tag::STAND_IN_FOR, tag::NODES, tag::FINAL_NODES] {
+        live::unset_tag(Kind::Pool, &mut body, key);
+    }
     create::pool_body(body)
 }
 
 /// The creation of the stand-in, on which the approval is spent.
 pub fn begin(draft: &mut Draft, old: &Pool, differences: &[Difference], version: PoolMove) -> Option<Step> {
-    let (name, stand_in) = (&old.name, stand_in_name(&old.name));
+    let (name, stand_in) = (&old.name, live::stand_in_name(&old.name));
     draft.plan.losses.extend([
         format!("pods move twice: to the stand-in pool {stand_in}, then to the new {name}"),
         "data on the nodes' own disks is lost".into(),
@@ -76,14 +73,19 @@ pub fn begin(draft: &mut Draft, old: &Pool, differences: &[Difference], version:
         draft.invalid(format!("the replacement needs the pool name {stand_in}, which is taken; delete that pool"));
     }
 
+    if live::nodes_by_size(&last).is_empty() {
+        draft.invalid("spec.properties: the new pool has no size; set vmSize, or virtualMachinesProfile for that type");
+    }
+
     // The stand-in holds everything that runs now, and the autoscaler must not shrink it while it is still idle.
     let mut first = last.clone();
-    let resized = if live::autoscales(&last) { MIN_COUNT } else { COUNT };
-    if let Some(count) = last.count(COUNT) {
-        let nodes = if live::autoscales(&last) { count } else { count.max(old.nodes()) };
-        first.set(COUNT, nodes);
-        first.set(resized, nodes);
-        live::set_tag(Kind::Pool, &mut first, tag::FINAL_NODES, &last.count(resized).unwrap_or(0).to_string());
+    let lacking = old.nodes().saturating_sub(live::node_count(&last));
+    if let Some((sizing, floor)) = sizing(&mut first) {
+        let (least, now) = (sizing.count(floor).unwrap_or(0), sizing.count("count").or(sizing.count(floor)));
+        let nodes = now.unwrap_or(0).saturating_add(lacking).min(sizing.count("maxCount").unwrap_or(u64::MAX));
+        sizing.set(floor, nodes);
+        sizing.at_mut("count").into_iter().for_each(|count| *count = nodes.into());
+        live::set_tag(Kind::Pool, &mut first, tag::FINAL_NODES, &least.to_string());
     }
     let nodes = live::node_count(&first);
     live::set_tag(Kind::Pool, &mut first, tag::NODES, &nodes.to_string());
@@ -94,6 +96,19 @@ pub fn begin(draft: &mut Draft, old: &Pool, differences: &[Difference], version:
     let target = draft.scene.target(Kind::Pool, &stand_in, None);
     let step = target.put(Action::Create, format!("create pool {stand_in} to stand in for {name}"), first);
     (version != PoolMove::Wait).then(|| step.settling(differences).shown_by("id"))
+}
+
+/// The object that sizes a pool, and its key for the fewest nodes. Of several VM sizes, it is the first by name.
+fn sizing(pool: &mut Value) -> Option<(&mut Value, &'static str)> {
+    let sizing = if pool.has(COUNT) {
+        pool.at_mut("properties")?
+    } else {
+        let lists = pool.at_mut("properties.virtualMachinesProfile.scale")?.as_object_mut()?.values_mut();
+        let entries = lists.filter_map(Value::as_array_mut).flatten();
+        entries.min_by_key(|entry| entry.text("size").map(str::to_lowercase))?
+    };
+    let floor = if sizing.has("maxCount") { "minCount" } else { "count" };
+    Some((sizing, floor))
 }
 
 pub fn resume(draft: &mut Draft, pool: Option<&Pool>, stand_in: &Pool) -> Option<Step> {
@@ -108,6 +123,9 @@ pub fn resume(draft: &mut Draft, pool: Option<&Pool>, stand_in: &Pool) -> Option
     let has_token = |pool: &Pool| pool.tag(tag::APPROVED) == Some(token);
     let retire_old = |draft: &Draft, old| retire::next_step(draft, old, Some(token));
     let retire_stand_in = |draft: &Draft| retire::next_step(draft, stand_in, None);
+    let once_stand_in_is_full = |draft: &mut Draft, old| {
+        when_ready(draft, stand_in, number(stand_in, tag::NODES), |draft| retire_old(draft, old))
+    };
     let step = match pool {
         None => Some(create_final(draft, stand_in)),
         Some(kept) if is_retiring(stand_in) && !has_token(kept) && !live::is_failed(&kept.body) => {
@@ -117,13 +135,14 @@ pub fn resume(draft: &mut Draft, pool: Option<&Pool>, stand_in: &Pool) -> Option
             Some(draft.target.tag(summary, body).shown_by("properties.tags"))
         }
         Some(_) if is_retiring(stand_in) => Some(retire_stand_in(draft)),
-        Some(old) if has_token(old) && is_retiring(old) => Some(retire_old(draft, old)),
+        Some(old) if has_token(old) && is_retiring(old) && old.nodes() == 0 => Some(retire_old(draft, old)),
+        Some(old) if has_token(old) && is_retiring(old) => once_stand_in_is_full(draft, old),
         Some(new) if has_token(new) => {
             let least = if live::autoscales(&new.body) { 0 } else { number(stand_in, tag::FINAL_NODES) };
             when_ready(draft, new, least, retire_stand_in)
         }
         Some(old) if is_reverted(draft, old, stand_in) => Some(retire_stand_in(draft)),
-        Some(old) => when_ready(draft, stand_in, number(stand_in, tag::NODES), |draft| retire_old(draft, old)),
+        Some(old) => once_stand_in_is_full(draft, old),
     };
     step.map(|step| Step { impact: Impact::Replace, rolls: true, ..step })
 }
@@ -176,18 +195,15 @@ fn when_ready(draft: &mut Draft, pool: &Pool, nodes: u64, then: impl Fn(&Draft) 
 }
 
 fn create_final(draft: &Draft, stand_in: &Pool) -> Step {
-    let mut body = stand_in.body.clone();
-    if stand_in.tag(tag::FINAL_NODES).is_some() {
-        body.set(if live::autoscales(&body) { MIN_COUNT } else { COUNT }, number(stand_in, tag::FINAL_NODES));
+    let mut body = successor(&stand_in.body, &[], &Value::Null);
+    if let Some((sizing, floor)) = sizing(&mut body).filter(|_| stand_in.tag(tag::FINAL_NODES).is_some()) {
+        sizing.set(floor, number(stand_in, tag::FINAL_NODES));
     }
-    [tag::STAND_IN_FOR, tag::NODES, tag::FINAL_NODES, tag::RETIRING]
-        .iter()
-        .for_each(|key| live::unset_tag(Kind::Pool, &mut body, key));
     // New nodes have the latest image and the current SSH key.
     let key_change =
         live::tag(Kind::Cluster, draft.scene.cluster(), tag::REIMAGE).map(|value| (one_off::SSH_KEY, value));
     let rotations = draft.object.spec.rotate.iter().map(|(path, value)| (*path, value.as_str()));
     let marks = rotations.chain(key_change).map(|(path, value)| (path.into(), value.into()));
-    let step = draft.target.put(Action::Create, format!("create pool {} anew", draft.name()), create::pool_body(body));
+    let step = draft.target.put(Action::Create, format!("create pool {} anew", draft.name()), body);
     step.changing("id").marking(marks)
 }

@@ -24,18 +24,18 @@ pub fn leaves_a_system_pool(draft: &mut Draft, pool: &Pool) -> bool {
     // Two pools that leave at once must not each count on the other.
     let stays = |other: &Pool| {
         let leaves = |o: &super::Object| {
-            o.deleting && o.spec.policy.deletes()
-                || o.spec.body.text("properties.mode").is_some() && !o.spec.body.is("properties.mode", "System")
+            let mode = scene.declared(o).body.text("properties.mode");
+            o.deleting && o.spec.policy.deletes() || mode.is_some_and(|mode| mode != "System")
         };
         other.name != pool.name && other.is_system() && !object(&other.name).is_some_and(leaves)
     };
-    let works = |other: &Pool| live::state(&other.body) == "Succeeded" && other.tag(tag::STAND_IN_FOR).is_none();
+    let works = |other: &Pool| live::state(&other.body) == "Succeeded" && other.stands_in_for().is_none();
     if scene.pools.iter().any(|other| stays(other) && works(other))
         || scene.cluster().flag("properties.hostedSystemProfile.enabled")
     {
         return true;
     }
-    let declared = scene.applied_pools().filter_map(create::valid_pool).filter(Pool::is_system);
+    let declared = create::valid_pools(scene).filter(Pool::is_system);
     match scene.pools.iter().filter(|other| stays(other)).cloned().chain(declared).find(|other| other.name != pool.name)
     {
         Some(other) => draft.wait_for(format!("System pool {} to be ready", other.name)),
@@ -72,7 +72,7 @@ pub fn next_step(draft: &Draft, pool: &Pool, token: Option<&str>) -> Step {
     // After a failed drain Azure shows the count that was asked for, so zero proves nothing then.
     let drain_failed = failed == Some(Action::Drain) || live::is_failed(live) && failed != Some(Action::Delete);
     let needs_drain = !ignores_budgets && !live::is_stopped(live) && (pool.nodes() > 0 || drain_failed);
-    let step = if !prepared && !(live::is_failed(live) && needs_drain) {
+    let step = if !(prepared || live::is_failed(live) && needs_drain) {
         target.put(Action::Retire, format!("prepare pool {name} for removal"), body).shown_by("properties.tags")
     } else if needs_drain {
         scale_to_zero(&mut body, live);
@@ -90,7 +90,8 @@ fn scale_to_zero(body: &mut Value, live: &Value) {
         let manual: Value =
             live::nodes_by_size(live).iter().map(|(size, _)| json!({"size": size, "count": 0})).collect();
         body.set("properties.virtualMachinesProfile.scale", json!({"manual": manual}));
-    } else {
+    }
+    if live.has("properties.count") {
         body.set("properties.count", 0);
     }
 }

@@ -1,7 +1,7 @@
 //! Which of a family's next steps may run side by side.
 
-use super::{ObjectPlan, Plan};
-use crate::api::Action;
+use super::{ObjectPlan, Plan, Step};
+use crate::api::{Action, Impact};
 
 /// The objects whose next step can be sent now, of those that `allowed` lets through.
 ///
@@ -17,8 +17,9 @@ pub fn runnable(plan: &Plan, allowed: impl Fn(usize) -> bool) -> Vec<usize> {
     let is_rolling = |member: &ObjectPlan| member.underway || member.rolling;
     let roller = members.clone().find(|index| is_rolling(&objects[*index]));
 
-    let cluster =
-        step(0).filter(|step| !step.rolls || roller.is_none() || step.action == Action::ResetServicePrincipal);
+    // A member cannot finish without a working service principal, nor while it waits for the cluster's replacement.
+    let unblocks = |step: &Step| step.action == Action::ResetServicePrincipal || step.impact == Impact::Replace;
+    let cluster = step(0).filter(|step| !step.rolls || roller.is_none() || unblocks(step));
     if cluster.is_some_and(|step| step.action != Action::Stop) {
         let growing: Vec<_> = members.filter(|index| step(*index).is_some_and(|step| step.grows)).collect();
         return if growing.is_empty() && !members_busy { vec![0] } else { growing };

@@ -26,7 +26,7 @@ const SKEW: u64 = 3;
 pub struct Hop {
     to: Version,
     /// Azure moves the control plane only together with every pool.
-    with_pools: bool,
+    pub with_pools: bool,
 }
 
 pub fn control_plane(draft: &mut Draft, live: &Value, others: &[Difference], outlook: &mut Outlook) -> Option<Step> {
@@ -40,10 +40,14 @@ pub fn control_plane(draft: &mut Draft, live: &Value, others: &[Difference], out
     let leaps_without_lts = to.minor > running.minor + 1 && !is_lts(&wanted);
     let hop = Hop { to, with_pools: ["patch", "stable", "rapid"].contains(&channel.as_str()) || leaps_without_lts };
     outlook.upgrade = Some(hop);
-    let effect = match hop.with_pools {
-        true => Effect::rolling("Azure upgrades this cluster only as a whole, so every pool is rolled with each minor"),
-        false => Effect::in_place("only the control plane is upgraded"),
+    let effect = if hop.with_pools {
+        Effect::rolling("Azure upgrades this cluster only as a whole, so every pool is rolled with each minor")
+    } else if [live, &wanted].iter().any(|cluster| cluster.is("properties.nodeProvisioningProfile.mode", "Auto")) {
+        Effect::rolling("auto-provisioned nodes follow the control plane, and are replaced")
+    } else {
+        Effect::in_place("only the control plane is upgraded")
     };
+    let rolls = effect.rolls;
     draft.change(CLUSTER_VERSION, running.to_string(), goal.to_string(), effect.one_way());
     draft.scene.pools.iter().for_each(|pool| check_pool(draft, pool, hop, goal));
 
@@ -67,7 +71,7 @@ pub fn control_plane(draft: &mut Draft, live: &Value, others: &[Difference], out
     }
     let what = if hop.with_pools { "every pool and the control plane" } else { "the control plane" };
     let step = draft.target.put(Action::Upgrade, format!("upgrade {what} of cluster {} to {to}", draft.name()), body);
-    Some(if hop.with_pools { step.rolling() } else { step }.changing(CLUSTER_VERSION))
+    Some(if rolls { step.rolling() } else { step }.changing(CLUSTER_VERSION))
 }
 
 /// Whether `goal` is yet to be reached. Azure upgrades on its own and cannot go back, so a higher version is no change.
@@ -91,12 +95,10 @@ fn is_lts(cluster: &Value) -> bool {
 
 /// An upgrade stops at the first failure, and does not run beside a replacement.
 fn blocker(scene: &Scene, except: &str) -> Option<String> {
-    scene.pools.iter().filter(|pool| pool.name != except).find_map(|pool| {
-        match pool.tag(crate::api::tag::STAND_IN_FOR) {
-            _ if live::is_failed(&pool.body) => Some(format!("pool {}, which has failed, to recover", pool.name)),
-            Some(replaced) => Some(format!("the replacement of pool {replaced}")),
-            None => None,
-        }
+    scene.pools.iter().filter(|pool| pool.name != except).find_map(|pool| match pool.stands_in_for() {
+        _ if live::is_failed(&pool.body) => Some(format!("pool {}, which has failed, to recover", pool.name)),
+        Some(replaced) => Some(format!("the replacement of pool {replaced}")),
+        None => None,
     })
 }
 
@@ -163,8 +165,8 @@ fn next_version(draft: &mut Draft, wanted: &Value, running: Version, goal: Versi
 fn check_pool(draft: &mut Draft, pool: &Pool, hop: Hop, goal: Version) {
     let Some(running) = Version::of_pool(&pool.body) else { return };
     let object = draft.scene.applied_pools().find(|object| object.spec.azure_name == pool.name);
-    let asked =
-        object.and_then(|object| Version::of(&object.spec.body, POOL_VERSION)).filter(|asked| asked.is_above(running));
+    let asked = object.and_then(|object| Version::of(draft.scene.asked_by(object), POOL_VERSION));
+    let asked = asked.filter(|asked| asked.is_above(running));
     let name = &pool.name;
     if hop.with_pools {
         // A pool with brakes of its own has not agreed to be rolled along with the cluster.
@@ -208,7 +210,7 @@ pub fn pool(draft: &mut Draft, running: Option<Version>, outlook: &Outlook) -> P
         draft.plan.changes.push(change.covered_if(with_cluster));
     }
     let control_plane = Version::of_cluster(scene.cluster());
-    let declared = Version::of(&scene.family.cluster().spec.body, CLUSTER_VERSION);
+    let declared = Version::of(&scene.declared(scene.family.cluster()).body, CLUSTER_VERSION);
     let highest = if outlook.upgrade.is_some() || control_plane.is_none() || outlook.replacing {
         declared.max(control_plane)
     } else {

@@ -6,6 +6,12 @@ use serde_json::Value;
 
 use crate::json::Json;
 
+/// Where a cluster and a pool show the version that was last asked for, and the one that runs.
+pub const PATHS: [(&str, &str); 2] = [
+    ("properties.kubernetesVersion", "properties.currentKubernetesVersion"),
+    ("properties.orchestratorVersion", "properties.currentOrchestratorVersion"),
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version {
     major: u64,
@@ -15,9 +21,10 @@ pub struct Version {
 
 impl Version {
     pub fn parse(text: &str) -> Option<Self> {
-        let parsed = semver::Comparator::parse(&format!("={text}")).ok()?;
+        let plain = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+        let parsed = semver::Comparator::parse(text).ok().filter(|_| plain)?;
         let version = Self { major: parsed.major, minor: parsed.minor?, patch: parsed.patch };
-        (version.major == 1 && version.minor < 1000 && version.to_string() == text).then_some(version)
+        (version.major == 1 && version.minor < 1000).then_some(version)
     }
 
     pub fn of(body: &Value, path: &str) -> Option<Self> {
@@ -26,11 +33,15 @@ impl Version {
 
     /// What the control plane runs. `kubernetesVersion` only echoes the last request, even one that was ignored.
     pub fn of_cluster(cluster: &Value) -> Option<Self> {
-        Self::of(cluster, "properties.currentKubernetesVersion").or(Self::of(cluster, "properties.kubernetesVersion"))
+        Self::running(cluster, PATHS[0])
     }
 
     pub fn of_pool(pool: &Value) -> Option<Self> {
-        Self::of(pool, "properties.currentOrchestratorVersion").or(Self::of(pool, "properties.orchestratorVersion"))
+        Self::running(pool, PATHS[1])
+    }
+
+    fn running(body: &Value, (asked, running): (&str, &str)) -> Option<Self> {
+        Self::of(body, running).or_else(|| Self::of(body, asked))
     }
 
     pub fn alias(self) -> Self {

@@ -1,0 +1,13 @@
+//! The planner through its public interface, with no server and no clock.
+
+mod approval;
+mod cases;
+mod catalog;
+mod differences;
+mod fixture;
+mod impacts;
+mod input;
+mod ownership;
+mod properties;
+mod replacement;
+mod upgrades;
