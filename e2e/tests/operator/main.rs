@@ -5,6 +5,10 @@
 mod availability;
 mod azure_roles;
 mod chart;
+mod children;
+mod declaring;
+mod exports;
+mod faults;
 mod gitops;
 mod observability;
 mod samples;

@@ -1,0 +1,186 @@
+//! The four kinds that live under a cluster without being in its body.
+
+use aks_e2e::harness::*;
+
+struct Case {
+    kind: &'static str,
+    /// The path under the cluster, as a write's summary has it, and the provider before that.
+    path: &'static str,
+    provider: &'static str,
+    properties: &'static str,
+    change: &'static str,
+    update: &'static str,
+    /// An undeclared value that the change must keep.
+    outside: &'static str,
+    immutable: Option<&'static str>,
+}
+
+const MAINTENANCE: Case = Case {
+    kind: "AksMaintenanceConfiguration",
+    path: "maintenanceConfigurations/aksManagedAutoUpgradeSchedule",
+    provider: "",
+    properties: "maintenanceWindow: {schedule: {weekly: {intervalWeeks: 1, dayOfWeek: Sunday}}, startTime: '01:00', durationHours: 4}",
+    change: "maintenanceWindow: {durationHours: 6}",
+    update: "PUT",
+    outside: "maintenanceWindow: {utcOffset: '+02:00'}",
+    immutable: None,
+};
+
+const TRUSTED_ACCESS: Case = Case {
+    kind: "AksTrustedAccessRoleBinding",
+    path: "trustedAccessRoleBindings/backup",
+    provider: "",
+    properties: "{sourceResourceId: /subscriptions/s/resourceGroups/rg/providers/Microsoft.DataProtection/backupVaults/a, roles: [reader]}",
+    change: "roles: [reader, writer]",
+    update: "PUT",
+    outside: "{}",
+    immutable: Some(
+        "sourceResourceId: /subscriptions/s/resourceGroups/rg/providers/Microsoft.DataProtection/backupVaults/b",
+    ),
+};
+
+const NAMESPACE: Case = Case {
+    kind: "AksManagedNamespace",
+    path: "managedNamespaces/web",
+    provider: "",
+    properties: "{labels: {team: web}, defaultResourceQuota: {cpuRequest: 500m, cpuLimit: 1000m, memoryRequest: 1Gi, memoryLimit: 2Gi}}",
+    change: "defaultResourceQuota: {cpuLimit: 2000m}",
+    update: "PUT",
+    outside: "labels: {cost: '42'}",
+    immutable: None,
+};
+
+const EXTENSION: Case = Case {
+    kind: "AksExtension",
+    path: "extensions/flux",
+    provider: "providers/Microsoft.KubernetesConfiguration/",
+    properties: "{extensionType: microsoft.flux, configurationSettings: {multiTenancy.enforce: 'true'}}",
+    change: "configurationSettings: {multiTenancy.enforce: 'false'}",
+    update: "PATCH",
+    outside: "configurationSettings: {helm-controller.enabled: 'false'}",
+    immutable: Some("extensionType: microsoft.dapr"),
+};
+
+impl Case {
+    fn manifest(&self) -> Value {
+        child(self.kind, "prod", self.path.split_once('/').unwrap().1).properties(self.properties)
+    }
+
+    fn id(&self) -> String {
+        format!("{}/{}{}", cluster_id("prod"), self.provider, self.path)
+    }
+
+    fn write(&self, method: &str) -> String {
+        format!("{method} {}", self.path)
+    }
+
+    async fn lives_its_whole_life(&self) {
+        let t = Test::start().await;
+        let (manifest, object) = (self.manifest(), self.manifest().reference());
+        let holds = |properties: &str| {
+            let live = t.live(&self.id())["properties"].take();
+            assert_eq!(live.clone().with(properties), live);
+        };
+        t.apply([cluster("prod"), pool("prod", "system"), manifest.clone()]).await;
+        t.all_ready().await;
+        t.expect_writes(&["PUT cluster", &self.write("PUT")]).await;
+        holds(self.properties);
+
+        t.delete(&object).await;
+        t.gone(&object).await;
+        t.sim.edit(&self.id(), json!({"properties": self.outside.document()}));
+        t.apply(manifest).await;
+        t.ready(&object).await;
+        t.expect_writes(&[]).await;
+
+        t.patch_properties(&object, self.change).await;
+        t.ready(&object).await;
+        t.expect_writes(&[&self.write(self.update)]).await;
+        holds(self.change);
+        holds(self.outside);
+
+        t.sim.edit(&self.id(), json!({"properties": self.properties.document()}));
+        t.expect_writes(&[&self.write(self.update)]).await;
+        holds(self.change);
+
+        if let Some(edit) = self.immutable {
+            t.patch_properties(&object, edit).await;
+            assert!(t.stalled(&object, "Invalid").await.contains(edit.split(':').next().unwrap()));
+            t.expect_writes(&[]).await;
+        }
+
+        t.patch_spec(&object, "deletionPolicy: Delete").await;
+        t.wait_for(&object, "a finalizer", |found| found["metadata"]["finalizers"].is_array()).await;
+        t.delete(&object).await;
+        t.gone(&object).await;
+        t.expect_writes(&[&self.write("DELETE")]).await;
+        assert_eq!(t.sim.get(&self.id()), None);
+    }
+}
+
+#[tokio::test]
+async fn a_maintenance_configuration_is_created_adopted_changed_and_deleted() {
+    MAINTENANCE.lives_its_whole_life().await;
+}
+
+#[tokio::test]
+async fn a_trusted_access_binding_is_created_adopted_changed_refused_and_deleted() {
+    TRUSTED_ACCESS.lives_its_whole_life().await;
+}
+
+#[tokio::test]
+async fn a_managed_namespace_is_created_adopted_changed_and_deleted() {
+    NAMESPACE.lives_its_whole_life().await;
+}
+
+#[tokio::test]
+async fn an_extension_is_created_adopted_changed_refused_and_deleted() {
+    EXTENSION.lives_its_whole_life().await;
+}
+
+#[tokio::test]
+async fn a_new_kind_of_schedule_takes_the_place_of_the_old() {
+    let t = Test::start().await;
+    t.create([cluster("prod"), pool("prod", "system"), MAINTENANCE.manifest()]).await;
+    let object = MAINTENANCE.manifest().reference();
+    t.patch_properties(&object, "maintenanceWindow: {schedule: {weekly: null, daily: {intervalDays: 2}}}").await;
+    t.ready(&object).await;
+    assert_eq!(
+        t.live(&MAINTENANCE.id())["properties"]["maintenanceWindow"]["schedule"],
+        json!({"daily": {"intervalDays": 2}})
+    );
+}
+
+#[tokio::test]
+async fn a_protected_setting_is_sent_once_for_each_value() {
+    let t = Test::start().await;
+    let extension = EXTENSION.manifest().spec("secrets: {protectedSettings: {git.token: {name: git, key: token}}}");
+    t.apply([cluster("prod"), pool("prod", "system"), extension]).await;
+    assert!(t.stalled("AksExtension/prod-flux", "SecretMissing").await.contains("no Secret git"));
+    t.create(secret("git", "token", "first-value")).await;
+    assert_eq!(t.sim.secret(&EXTENSION.id(), "git.token").as_deref(), Some("first-value"));
+
+    t.apply(secret("git", "token", "second-value")).await;
+    t.expect_writes(&["PATCH extensions/flux"]).await;
+    t.ready("AksExtension/prod-flux").await;
+    assert_eq!(t.sim.secret(&EXTENSION.id(), "git.token").as_deref(), Some("second-value"));
+    assert!(!format!("{}{}", t.get("AksExtension/prod-flux").await, t.operator().log()).contains("-value"));
+}
+
+#[tokio::test]
+async fn children_are_read_on_their_own_slow_sweep_and_not_for_other_work() {
+    let t = Test::builder().flag("--child-sweep-interval", "1h").start().await;
+    t.create(
+        [
+            plain("prod").to_vec(),
+            [MAINTENANCE, TRUSTED_ACCESS, NAMESPACE, EXTENSION].map(|case| case.manifest()).into(),
+        ]
+        .concat(),
+    )
+    .await;
+    t.patch_properties("pool/prod-user", "count: 3").await;
+    t.ready("pool/prod-user").await;
+    t.sweeps(2).await;
+    let under_cluster = t.sim.requests().into_iter().filter(|request| request.url.contains("/prod/"));
+    assert_eq!(Vec::from_iter(under_cluster.map(|request| summary(&request))), ["PUT agentPools/user"]);
+}
