@@ -76,7 +76,7 @@ impl Election {
         }
     }
 
-    /// Gives the lease up, so that a standby need not wait for it to expire.
+    /// Gives the lease up, so that a replica that starts next need not wait for it to expire.
     pub async fn resign(self) {
         drop(self.leads);
         _ = time::timeout(Duration::from_secs(5), self.manager).await;

@@ -64,8 +64,12 @@ async fn a_portal_cluster_is_adopted_without_a_write_whatever_azure_added() {
 
 #[tokio::test]
 async fn scaling_is_one_put_to_that_pool_and_the_autoscaler_is_never_fought() {
-    let t = Test::builder().flag("--sweep-interval", "1h").start().await;
-    t.create(portal_cluster(&t, "{}")).await;
+    let one_sweep = Test::builder().flag("--sweep-interval", "1h").no_operator();
+    let t = one_sweep.sim(|config| config.switches.trailing_empty_page = false).start().await;
+    t.apply(portal_cluster(&t, "{}")).await;
+    t.start_operator().await;
+    t.all_ready().await;
+    t.sim.clear_requests();
     let before = t.live(&pool_id("prod", "user"));
 
     t.run("kubectl", &["scale", "aksnp/prod-user", "--replicas=5"]).await;
