@@ -183,9 +183,7 @@ fn record(unit: &mut Unit, index: usize, operation: &Operation, outcome: Outcome
             let one_off =
                 matches!(action, ResetServicePrincipal | RotateCertificates | RotateServiceAccountKeys | Reimage);
             for (path, value) in operation.marks.iter().filter(|(path, _)| one_off || *path == WINDOWS_PASSWORD) {
-                let record = unit.objects[index].status.record.get_or_insert_default();
-                record.unsure.insert(path.clone(), value.clone());
-                record.grant = None;
+                unit.objects[index].status.record.get_or_insert_default().doubt(path, value);
             }
             WriteResult::Unknown
         }
