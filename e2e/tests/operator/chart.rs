@@ -73,6 +73,18 @@ async fn take_leader(t: &Test, pods: &mut Vec<Operator>) -> Operator {
     pods.remove(index)
 }
 
+/// Runs the shell block of a docs page that holds `marker`, as it stands.
+async fn follow(t: &Test, page: &str, marker: &str) {
+    let page = fs::read_to_string(repository(page)).unwrap();
+    let block = page.split("```").filter_map(|block| block.strip_prefix("sh\n")).find(|block| block.contains(marker));
+    let folder = |program| tools::find(program).unwrap().with_file_name("").display().to_string();
+    let script = format!("PATH='{}:{}':$PATH\n{}", folder("helm"), folder("kubectl"), block.unwrap());
+    t.run("cp", &["-r", repository("charts").to_str().unwrap(), repository("crds").to_str().unwrap(), "."])
+        .await
+        .success();
+    t.run("bash", &["-eo", "pipefail", "-c", &script]).await.success();
+}
+
 #[tokio::test]
 async fn install_upgrade_fail_over_and_uninstall() {
     let t = Test::builder().bare().start().await;
@@ -136,7 +148,24 @@ async fn install_upgrade_fail_over_and_uninstall() {
     let leader = take_leader(&t, &mut run_pods(&t).await).await;
     t.sweeps_of(&leader, 2).await;
     t.all_ready().await;
-    assert_eq!(t.writes(), [""; 0]);
+    stop_pods(&t, vec![leader]).await;
+
+    // A second release fits beside the first, and then everything goes.
+    follow(&t, "docs/operations.md", "helm install west").await;
+    assert!(t.operator_api().get("serviceaccount/west-aks-operator").await.unwrap().is_some());
+    t.plane.start_controllers().unwrap();
+    follow(&t, "docs/install.md", "helm uninstall").await;
+    follow(&t, "docs/install.md", "kubectl delete -f crds").await;
+    assert_eq!(t.api.list("customresourcedefinition").await.unwrap(), [Value::Null; 0]);
+    assert_eq!((t.writes(), t.sim.cluster_ids().len()), (vec![], 1));
+}
+
+/// Client-side apply keeps a copy of the object in an annotation, which may hold 256 KiB.
+#[test]
+fn each_crd_is_small_enough_for_plain_kubectl_apply() {
+    let sizes: Vec<_> =
+        fs::read_dir(repository("crds")).unwrap().map(|file| file.unwrap().metadata().unwrap().len()).collect();
+    assert!(sizes.len() >= 7 && sizes.iter().all(|size| *size < 150_000), "{sizes:?}");
 }
 
 #[tokio::test]

@@ -64,7 +64,7 @@ async fn secrets_and_clusters_of_another_namespace_are_out_of_reach() {
 
     // A pool finds no cluster of that name in its own namespace.
     other.apply(&pool("prod", "extra")).await.unwrap();
-    let stalled = async || other.get("pool/prod-extra").await.unwrap()?.condition("Ready").cloned();
+    let stalled = async || other.get("pool/prod-extra").await.unwrap()?.condition("Stalled").cloned();
     assert_eq!(t.eventually("the pool's condition", stalled).await["reason"], "ClusterUnavailable");
 
     // A Secret's name means this namespace, not a neighbour's and not the operator's.

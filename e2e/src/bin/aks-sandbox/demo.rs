@@ -19,7 +19,11 @@ pub async fn run(sandbox: &Sandbox) -> Result<()> {
     demo.shell("kubectl apply -f cluster.yaml").await?;
     demo.ready("-f cluster.yaml").await?;
     demo.shell("kubectl get aksclusters,aksnodepools").await?;
-    demo.sent(&["/properties/dnsPrefix", "/properties/agentPoolProfiles/0/name", "/properties/vmSize"]);
+    demo.sent(&[
+        "/properties/dnsPrefix",
+        "/properties/agentPoolProfiles/0/name",
+        "/properties/agentPoolProfiles/1/name",
+    ]);
 
     heading("Scale a pool: one request, to that pool alone");
     demo.shell("kubectl scale aksnodepool minimal-apps --replicas=5").await?;
