@@ -56,3 +56,10 @@ conformance: build
 ## The core scenarios and probes in your own subscription, at your cost. `ARGS=--help` lists the settings.
 e2e-azure: build
 	@AKS_TEST_TIMEOUT=3600 $(BIN)/aks-e2e-azure $(ARGS)
+
+.PHONY: bench
+
+## Fleets of up to 5,000 clusters, beside Terraform. It takes over an hour; `ARGS=--help` shows how to run a part.
+bench:
+	cargo build --locked --release --bin aks-operator --bin aks-bench
+	$(BIN)/../release/aks-bench --dir $(BIN)/../bench $(ARGS)

@@ -81,7 +81,7 @@ pub async fn furnished(stage: &Stage<'_>) -> Result<()> {
     sim.clear_requests();
     stage.set_buckets(false);
     let operator = stage.restart(operator, &[NO_BUCKETS, "--sweep-interval=1s", "--child-sweep-interval=1m"]).await?;
-    // The hour runs from half past to half past, so that it holds one whole round of child reads.
+    // The reads of the restart are over by then, and any hour after it holds one whole round of them.
     tokio::time::sleep(Duration::from_secs(20)).await;
     let (began, skipped) = (next_sweep(&operator).await?, sim.request_count());
     tokio::time::sleep(Duration::from_millis(59_500)).await;
