@@ -72,8 +72,8 @@ mod tests {
     #[test]
     fn an_accepted_id_stays_in_its_path_and_reads_back() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let mut word =
-            || (0..rng.usize(0..4)).filter_map(|_| rng.choice("aZ9é./\\?#%-_( ".chars())).collect::<String>();
+        let letters = Vec::from_iter("aZ9é./\\?#%-_( ".chars());
+        let mut word = || (0..rng.usize(0..4)).filter_map(|_| rng.choice(&letters)).collect::<String>();
         let mut accepted = 0;
         for _ in 0..20_000 {
             let Ok(id) = ClusterId::new("00000000-0000-0000-0000-000000000000", &word(), &word()) else { continue };

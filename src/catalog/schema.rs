@@ -32,7 +32,8 @@ fn of_node(node: &Node) -> Value {
                 let members = members(node);
                 let names: Vec<_> = members.keys().map(String::as_str).take(6).collect();
                 let more = if members.len() > names.len() { " and more" } else { "" };
-                json!({"type": "object", "description": format!("Holds {}{more}.", names.join(", ")), "properties": members})
+                let description = format!("Holds {}{more}.", names.join(", "));
+                json!({"type": "object", "description": description, "properties": members})
             }
         };
     };

@@ -118,6 +118,9 @@ fn drop_outdated(body: &mut Value, differences: &[Difference]) {
             keep_only(body, parent, members, &chosen);
         }
     }
+    if changed("sku.name") && body.has("kind") {
+        body.set("kind", body.at("sku.name").clone());
+    }
     if changed("properties.networkProfile.outboundType") {
         let outbound = body.text("properties.networkProfile.outboundType").unwrap_or_default().to_lowercase();
         if outbound != "loadbalancer" {

@@ -50,7 +50,8 @@ pub fn capacity(draft: &mut Draft, location: &str, moments: &[Moment]) {
             let left = usage
                 .and_then(|usage| Some(number(usage.at("limit"))?.saturating_sub(number(usage.at("currentValue"))?)));
             if let Some(left) = left.filter(|left| *left < needed) {
-                errors.push(format!("vmSize: needs {needed} more vCPUs of the quota {name} in {location}, and {left} are left; raise the quota"));
+                let lack = format!("needs {needed} more vCPUs of the quota {name} in {location}, and {left} are left");
+                errors.push(format!("vmSize: {lack}; raise the quota"));
             }
         }
     }

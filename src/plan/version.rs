@@ -74,7 +74,8 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(2);
         let mut parsed = 0;
         for _ in 0..20_000 {
-            let tail: String = (0..rng.usize(0..6)).filter_map(|_| rng.choice("0139..x*- v".chars())).collect();
+            let tail: String =
+                (0..rng.usize(0..6)).filter_map(|_| rng.choice(*b"0139..x*- v")).map(char::from).collect();
             let text = format!("1.{tail}");
             let plain = |part: &str| part.parse::<u64>().is_ok_and(|number| number.to_string() == part);
             let parts: Vec<_> = tail.split('.').collect();
