@@ -167,6 +167,15 @@ impl Sim {
         must(self.world().outside_delete(id));
     }
 
+    /// As [`Sim::edit`], for a resource that a client may delete at any moment.
+    pub fn try_edit(&self, id: &str, patch: Value) -> anyhow::Result<()> {
+        Ok(self.world().edit(id, &patch)?)
+    }
+
+    pub fn try_autoscale(&self, pool_id: &str, count: u64) -> anyhow::Result<()> {
+        Ok(self.world().autoscale(pool_id, count)?)
+    }
+
     /// Makes a resource group of this name answer `ResourceGroupNotFound`, in every subscription.
     pub fn hide_resource_group(&self, name: &str) {
         self.world().missing_groups.insert(name.to_lowercase());

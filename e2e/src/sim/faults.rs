@@ -1,12 +1,12 @@
 //! Faults that a test injects into requests and operations.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Action;
 use super::wire::{Call, Shape};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Effect {
     /// Answer with this error and do nothing.
     Error { status: u16, code: String, message: String, shape: Shape },

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Operation;
+use super::{Effect, Operation};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {
@@ -23,6 +23,8 @@ pub struct Request {
     pub principal: String,
     pub time: Timestamp,
     pub correlation_id: String,
+    /// The injected fault that struck it.
+    pub fault: Option<Effect>,
 }
 
 impl Request {

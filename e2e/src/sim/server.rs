@@ -197,6 +197,7 @@ impl World {
             principal: call.principal.clone(),
             time,
             correlation_id: call.correlation_id.clone(),
+            fault: effect.clone(),
         });
         if let Some(Effect::ErrorAfterAccepting { status }) = effect {
             reply = Refusal::arm(status, "GatewayTimeout", "The gateway did not receive a response in time.").into();
