@@ -61,6 +61,11 @@ impl Error {
         Self { class, status: Some(status), message: format!("HTTP {status} {detail}").trim().into() }
     }
 
+    /// How long to wait, if the request was throttled.
+    pub fn pause(&self) -> Option<Duration> {
+        if let Class::Throttled(pause) = self.class { Some(pause) } else { None }
+    }
+
     pub fn reason(&self) -> Reason {
         match self.class {
             Class::Throttled(_) => Reason::Throttled,

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{Action, Failure, Operation, WINDOWS_PASSWORD, WriteResult},
-    azure::{Class, Progress},
+    azure::Progress,
     json::{self, Json},
     plan::{self, Lookup, World},
     redact,
@@ -44,10 +44,7 @@ pub async fn poll(unit: &mut Unit<'_>) -> Polls {
                 Ok(Progress::Running(pause)) => (Some(Progress::Running(pause)), pause),
                 Ok(progress) => (Some(progress), None),
                 Err(_) if shows_in_the_body(operation) => (None, None),
-                Err(error) => (
-                    Some(Progress::Running(None)),
-                    if let Class::Throttled(pause) = error.class { Some(pause) } else { None },
-                ),
+                Err(error) => (Some(Progress::Running(None)), error.pause()),
             },
         };
         unit.memory.poll_in(interval.max(pause.unwrap_or_default()));

@@ -1,14 +1,10 @@
 //! What one reconcile leaves for the next. Losing it costs a few requests and nothing else.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    time::Duration,
-};
+use std::{collections::HashMap, time::Duration};
 
-use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::{api::Problem, plan::Lookup};
+use crate::api::Problem;
 
 #[derive(Default)]
 pub struct Memory {
@@ -18,10 +14,10 @@ pub struct Memory {
     pub look_at: Option<Instant>,
     /// How many reconciles in a row have ended early on an error.
     pub errors: u32,
-    /// Child resources that needed nothing, each with a digest of the object and the cluster that it was read for.
-    pub children: BTreeMap<Lookup, (String, Value)>,
     /// When the child resources and the exported credentials are next read.
     pub slow_sweep_at: Option<Instant>,
+    /// The uids of the children that have yet to be read.
+    pub children_due: Vec<String>,
     pub exports_are_due: bool,
     /// By the object's uid.
     pub setbacks: HashMap<String, Setback>,

@@ -5,18 +5,17 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{follow, queue::News, secrets, unit::Unit};
+use super::{follow, queue::News, secrets, tracked::Tracked, unit::Unit};
 use crate::{
-    api::{Kind, Problem, Verdict},
-    azure::{self, Class},
-    json::{self, Json},
+    api::{Kind, Problem, Reason, Verdict},
+    azure,
     plan::{self, Lookup, Plan, Secret, World},
 };
 
 pub struct Seen {
     pub world: World,
     pub plan: Plan,
-    /// Why some of the plan's lookups have no answer yet.
+    /// Why a lookup that was needed has no answer yet.
     pub unread: Option<Problem>,
 }
 
@@ -54,7 +53,7 @@ pub async fn observe(unit: &mut Unit<'_>, news: News, polls: &follow::Polls) -> 
     Ok(seen)
 }
 
-fn is_idle(object: &super::tracked::Tracked) -> bool {
+fn is_idle(object: &Tracked) -> bool {
     object.status.operation.is_none() && object.entry.deleted.is_none()
 }
 
@@ -87,82 +86,66 @@ async fn read_secrets(unit: &mut Unit<'_>) -> kube::Result<()> {
 
 /// Child resources and credentials are not in the cluster's body, so no list shows when they change.
 fn start_slow_sweep_if_due(unit: &mut Unit) {
-    let has_children = unit.family.members().iter().any(|member| member.spec.kind.is_child());
-    let (memory, now) = (&mut *unit.memory, Instant::now());
-    if memory.slow_sweep_at.take_if(|at| *at <= now).is_some() {
-        memory.children.clear();
-        memory.exports_are_due = true;
+    let children = unit.objects.iter().filter(|object| object.entry.kind.is_child());
+    let children: Vec<_> = children.map(|child| child.entry.uid.clone()).collect();
+    if children.is_empty() && unit.family.cluster().spec.exports().is_none() {
+        return;
     }
-    if has_children || unit.family.cluster().spec.exports().is_some() {
-        let at = *memory.slow_sweep_at.get_or_insert(now + unit.context.options.child_sweep_interval);
-        memory.look_in(at - now);
+    let (memory, now, interval) = (&mut *unit.memory, Instant::now(), unit.context.options.child_sweep_interval);
+    // The first one comes early by chance, which spreads a fleet's reads over the interval.
+    let share = || 0.1 + 0.9 * f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / 255.0;
+    let at = memory.slow_sweep_at.get_or_insert_with(|| now + interval.mul_f64(share()));
+    if *at <= now {
+        (*at, memory.children_due, memory.exports_are_due) = (now + interval, children, true);
     }
+    let left = *at - now;
+    memory.look_in(left);
 }
 
-/// Plans, answering the planner's lookups until it has no more. A child that was read earlier is enough to find no
-/// change; one that is to be written is read again.
+/// Plans, answering the planner's lookups until it has no more. A child at rest is left unread, and so as it is.
 async fn plan_for(unit: &mut Unit<'_>, mut world: World) -> Seen {
-    for (object, tracked) in unit.family.objects.iter_mut().zip(&unit.objects) {
-        let status = &tracked.status;
-        (object.record, object.operation, object.failure) =
-            (status.record.clone(), status.operation.clone(), status.failure.clone());
+    for (object, Tracked { status, .. }) in unit.family.objects.iter_mut().zip(&unit.objects) {
+        object.record = status.record.clone();
+        object.operation = status.operation.clone();
+        object.failure = status.failure.clone();
     }
-    let children = children(unit, &world);
-    let mut recalled = BTreeSet::new();
-    for (_, lookup, version) in &children {
-        if let Some((_, body)) = unit.memory.children.get(lookup).filter(|(read_for, _)| read_for == version) {
-            world.answers.entry(lookup.clone()).or_insert_with(|| Ok(body.clone()));
-            recalled.insert(lookup.clone());
-        }
-    }
+    let options = &unit.context.options;
     let (mut asked, mut unread) = (BTreeSet::new(), None);
     let plan = loop {
-        let plan = plan::plan(&unit.family, &world, &unit.context.options.settings);
-        let outdated = children
-            .iter()
-            .filter(|(index, lookup, _)| plan.objects[*index].next.is_some() && recalled.contains(lookup));
-        let wanted = plan.lookups().into_iter().chain(outdated.map(|(_, lookup, _)| lookup.clone()));
+        let plan = plan::plan(&unit.family, &world, &options.settings);
+        let awake = plan.objects.iter().enumerate().filter(|(index, _)| !is_child_at_rest(unit, &plan, *index));
+        let wanted = awake.flat_map(|(_, object)| object.lookups.iter().cloned());
         let wanted: Vec<_> = wanted.filter(|lookup| asked.insert(lookup.clone())).collect();
         if wanted.is_empty() {
             break plan;
         }
         for lookup in wanted {
-            world.answers.remove(&lookup);
-            match unit.arm.look_up(&unit.family.id, &lookup, &unit.context.options.settings).await {
+            match unit.arm.look_up(&unit.family.id, &lookup, &options.settings).await {
                 Ok(answer) => _ = world.answers.insert(lookup, answer),
                 Err(error) => {
-                    let pause = if let Class::Throttled(pause) = error.class {
-                        pause
-                    } else {
-                        unit.context.options.retry_delay
-                    };
-                    unit.memory.look_in(pause);
+                    unit.memory.look_in(error.pause().unwrap_or(options.retry_delay));
                     unread = Some(error.reason().because(error.message));
                 }
             }
         }
     };
-    let at_rest = |(index, lookup, version): (usize, Lookup, String)| {
-        let (body, planned) = (world.answers.get(&lookup)?.as_ref().ok()?, &plan.objects[index]);
-        (planned.next.is_none() && planned.busy.is_none() && !body.is_null()).then(|| (lookup, (version, body.clone())))
-    };
-    unit.memory.children = children.into_iter().filter_map(at_rest).collect();
+    let still_due = (0..plan.objects.len())
+        .filter(|index| !plan.objects[*index].lookups.is_empty() && !is_child_at_rest(unit, &plan, *index));
+    unit.memory.children_due = still_due.map(|index| unit.objects[index].entry.uid.clone()).collect();
     Seen { world, plan, unread }
 }
 
-/// Each child's index and lookup, and a digest of what an earlier read of it depends on.
-fn children(unit: &Unit, world: &World) -> Vec<(usize, Lookup, String)> {
-    let cluster = world.cluster.as_ref().map(|cluster| cluster.text("properties.resourceUID"));
-    let specs = unit.family.objects.iter().map(|object| &object.spec).enumerate();
-    let describe = |(index, spec): (usize, &crate::api::Spec)| {
-        let entry = &unit.objects[index].entry;
-        (
-            index,
-            Lookup::Child(spec.kind, spec.azure_name.clone()),
-            json::digest(&(&entry.uid, entry.generation, cluster)),
-        )
-    };
-    specs.filter(|(_, spec)| spec.kind.is_child()).map(describe).collect()
+/// Whether all that a child's status rests on is as it was, so that only the slow sweep need read it.
+fn is_child_at_rest(unit: &Unit, plan: &Plan, index: usize) -> bool {
+    let (object, planned) = (&unit.objects[index], &plan.objects[index]);
+    let same_cluster =
+        unit.objects[0].stored.record.as_ref().is_some_and(|record| record.seen == plan.objects[0].record.seen);
+    let is_applied = |(path, secret): (&String, &Secret)| matches!(secret, Secret::Hash(hash) if planned.record.has_applied(path, hash));
+    planned.kind.is_child()
+        && object.current_reason() == Some(planned.pause.unwrap_or(Reason::Synced))
+        && !unit.memory.children_due.contains(&object.entry.uid)
+        && same_cluster
+        && unit.family.objects[index].secrets.iter().all(is_applied)
 }
 
 /// The body of the resource `id` of `kind`, if Azure has it. A pool's comes from its cluster's.

@@ -12,7 +12,6 @@ use super::{
     report,
     unit::{self, Unit},
 };
-use crate::azure::Class;
 
 pub async fn reconcile(context: &Context, key: &Key, memory: &mut Memory, news: News) -> kube::Result<()> {
     let must_look = news.edited || news.swept || memory.look_at.is_some_and(|at| at <= Instant::now());
@@ -26,9 +25,7 @@ pub async fn reconcile(context: &Context, key: &Key, memory: &mut Memory, news: 
         Ok(seen) => seen,
         Err(Fault::Kubernetes(error)) => return Err(error),
         Err(Fault::Azure(error)) => {
-            if let Class::Throttled(pause) = error.class {
-                unit.memory.look_in(pause);
-            }
+            error.pause().into_iter().for_each(|pause| unit.memory.look_in(pause));
             let problem = error.reason().because(format!("could not read the cluster: {}", error.message));
             return unit::blocked(context, unit.memory, &mut unit.objects, &problem).await;
         }

@@ -21,7 +21,7 @@ const MOST_ITEMS: usize = 60;
 /// Sets the parts of status that do not depend on what is sent.
 pub fn describe(unit: &mut Unit, seen: &Seen) {
     for (object, planned) in unit.objects.iter_mut().zip(&seen.plan.objects) {
-        if is_unread(seen, planned) && planned.kind.is_child() {
+        if planned.kind.is_child() && !planned.lookups.is_empty() {
             continue;
         }
         let status = &mut object.status;
@@ -74,10 +74,6 @@ pub async fn publish(unit: &mut Unit<'_>, seen: &Seen, holds: Vec<Option<Problem
     outcome.map(|()| unit.memory.receipts.clear())
 }
 
-fn is_unread(seen: &Seen, planned: &ObjectPlan) -> bool {
-    seen.unread.is_some() && !planned.lookups.is_empty()
-}
-
 /// A roll of ours that status no longer shows looks like anyone's operation, so any keeps a place that is held.
 fn may_be_rolling((object, planned): (&Tracked, &ObjectPlan)) -> bool {
     let working = object.status.reason().is_some_and(|reason| reason.state() == State::Reconciling);
@@ -113,7 +109,7 @@ fn situation(unit: &Unit, seen: &Seen, index: usize, hold: Option<Problem>) -> O
     if let Some(operation) = &object.status.operation {
         return Some(hold.filter(|_| !operation.accepted).unwrap_or_else(|| applying(&operation.summary)));
     }
-    if is_unread(seen, planned) {
+    if !planned.lookups.is_empty() {
         return seen.unread.clone().filter(|_| object.current_reason().is_none() || !planned.changes.is_empty());
     }
     if let Some(first) = planned.problems.first() {

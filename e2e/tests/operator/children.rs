@@ -168,7 +168,7 @@ async fn a_protected_setting_is_sent_once_for_each_value() {
 }
 
 #[tokio::test]
-async fn children_are_read_on_their_own_slow_sweep_and_not_for_other_work() {
+async fn children_are_read_on_their_own_slow_sweep_and_not_for_other_work_or_a_restart() {
     let t = Test::builder().flag("--child-sweep-interval", "1h").start().await;
     t.create(
         [
@@ -178,6 +178,7 @@ async fn children_are_read_on_their_own_slow_sweep_and_not_for_other_work() {
         .concat(),
     )
     .await;
+    t.start_operator().await;
     t.patch_properties("pool/prod-user", "count: 3").await;
     t.ready("pool/prod-user").await;
     t.sweeps(2).await;

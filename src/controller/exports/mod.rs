@@ -21,7 +21,7 @@ use serde_json::{Value, json};
 use super::{observe::Seen, unit::Unit};
 use crate::{
     api::{API_VERSION, CredentialExport, Exports, KubeconfigRole, ROTATE_CERTIFICATES},
-    azure::{self, Class},
+    azure,
     json::{self, Json},
     plan,
 };
@@ -89,10 +89,7 @@ pub async fn sync(unit: &mut Unit<'_>, seen: &Seen) {
 }
 
 fn conclude(unit: &mut Unit, wanted: &BTreeSet<String>, failures: &[(String, anyhow::Error)]) {
-    let pause = |error: &anyhow::Error| match error.downcast_ref::<azure::Error>()?.class {
-        Class::Throttled(pause) => Some(pause),
-        _ => None,
-    };
+    let pause = |error: &anyhow::Error| error.downcast_ref::<azure::Error>()?.pause();
     let retry = unit.context.options.retry_delay * 4;
     failures.iter().for_each(|(_, error)| unit.memory.look_in(pause(error).unwrap_or(retry)));
     unit.memory.exports_are_due &= !failures.is_empty();
