@@ -137,8 +137,10 @@ fn drop_generated(draft: &mut Draft, old: &Value, body: &mut Value) {
         body.unset("properties.nodeResourceGroup");
     }
     let inside = |value: &Value| value.to_string().to_lowercase().contains(&format!("/resourcegroups/{group}/"));
-    if inside(body.at("properties.identityProfile")) && !draft.declared.has("properties.identityProfile") {
-        body.unset("properties.identityProfile");
+    for path in ["properties.identityProfile", "properties.bootstrapProfile.containerRegistryId"] {
+        if inside(body.at(path)) && !draft.declared.has(path) {
+            body.unset(path);
+        }
     }
     let addons = body.at_mut("properties.addonProfiles").and_then(Value::as_object_mut);
     for config in addons.into_iter().flatten().filter_map(|(_, addon)| addon.at_mut("config")?.as_object_mut()) {

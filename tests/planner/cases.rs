@@ -27,7 +27,8 @@ fn resizing_the_system_pool_replaces_only_that_pool_and_only_on_approval() {
 #[test]
 fn kubenet_moves_to_overlay_in_place_but_not_back() {
     let mut f = Fixture::new();
-    f.live(properties!("networkProfile": {"networkPlugin": "kubenet", "networkPluginMode": null, "podCidr": "10.9.0.0/16"}));
+    f.live(properties!("networkProfile": {"networkPlugin": "kubenet", "networkPluginMode": null,
+        "podCidr": "10.9.0.0/16"}));
     f.cluster(properties!("networkProfile":
         {"networkPlugin": "azure", "networkPluginMode": "overlay", "podCidr": "10.9.0.0/16"}));
     let plan = f.of(CLUSTER);

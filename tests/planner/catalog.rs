@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs};
 
 use aks_operator::{
-    api::{Kind, Verdict},
+    api::{Kind, Reason, Verdict},
     catalog::{self, Absent, Field, Rule, Type},
     json::{self, Json},
 };
@@ -189,7 +189,7 @@ fn every_researched_field_has_a_row_of_its_type_and_class() {
 }
 
 #[test]
-fn every_recorded_cluster_is_adopted_without_a_write_and_takes_an_edit_in_one() {
+fn every_recorded_cluster_is_adopted_without_a_write_and_can_be_edited_and_replaced() {
     let Some(folder) = research("corpus/clusters", "the planner on recorded clusters") else { return };
     let mut adopted = 0;
     for file in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
@@ -204,6 +204,10 @@ fn every_recorded_cluster_is_adopted_without_a_write_and_takes_an_edit_in_one() 
         assert_eq!(f.verdict(), Verdict::NoChange, "{file:?}");
         f.amend(CLUSTER, properties!("addonProfiles": {"new": {"enabled": true}}));
         assert_eq!((f.verdict(), f.settle().len()), (Verdict::InPlace, 1), "{file:?}");
+        // Only a secret that Azure never returns may stand in the way of making it again.
+        let plan = f.amend(CLUSTER, properties!("dnsPrefix": "another")).of(CLUSTER);
+        let mut obstacles = plan.problems.iter().filter(|problem| problem.reason != Reason::PreflightFailed);
+        assert_eq!(obstacles.find(|problem| !problem.message.starts_with("spec.secrets.")), None, "{file:?}");
         adopted += 1;
     }
     assert!(adopted > 150, "{adopted}");

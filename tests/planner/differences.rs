@@ -78,7 +78,8 @@ fn a_write_keeps_every_addon_in_azures_spelling_and_every_unknown_field() {
         "unheardOf": {"enabled": true, "extra": 1},
     }));
     let body = f.cluster(properties!("addonProfiles": {"azurepolicy": {"enabled": false}})).body(CLUSTER);
-    let addons = json!({"azurePolicy": {"enabled": false, "config": {"Version": "v2"}}, "unheardOf": {"enabled": true, "extra": 1}});
+    let addons = json!({"azurePolicy": {"enabled": false, "config": {"Version": "v2"}},
+        "unheardOf": {"enabled": true, "extra": 1}});
     assert_eq!(body["properties"]["addonProfiles"], addons);
     assert_eq!(body["properties"]["future"], json!({"deep": [{"er": 1}]}));
     for stripped in [POOLS, "eTag", "properties.fqdn", "properties.servicePrincipalProfile", "identity.principalId"] {
@@ -115,7 +116,11 @@ fn only_the_entries_that_a_spec_declared_are_removed() {
     let theirs =
         properties!("tags": {"theirs": "1"}, "nodeLabels": {"theirs": "1"}, "nodeTaints": ["theirs=1:NoSchedule"]);
     f.live_pool("work", theirs.clone());
-    f.pool("work", properties!("count": 6, "tags": {"Ours": "1"}, "nodeLabels": {"ours": "1"}, "nodeTaints": ["ours=1:NoSchedule"]));
+    f.pool(
+        "work",
+        properties!("count": 6, "tags": {"Ours": "1"}, "nodeLabels": {"ours": "1"},
+        "nodeTaints": ["ours=1:NoSchedule"]),
+    );
     f.settle();
     let before = f.object("work").spec.clone();
     assert_eq!(f.pool("work", json!({})).clone().wipe_status().verdict(), Verdict::NoChange);

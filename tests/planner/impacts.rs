@@ -72,7 +72,8 @@ fn a_virtual_machines_pool_is_judged_across_its_manual_and_autoscaled_sizes() {
         (auto(SMALL, 9), manual(SMALL, 4), NeedsApproval),
         (json!({"autoscale": auto(SMALL, 9)["autoscale"][0]}), manual(SMALL, 4), NeedsApproval),
     ] {
-        let live = json!({"type": "VirtualMachines", "count": null, "vmSize": "", "virtualMachinesProfile": {"scale": live},
+        let live = json!({"type": "VirtualMachines", "count": null, "vmSize": "",
+            "virtualMachinesProfile": {"scale": live},
             "virtualMachineNodesStatus": [{"size": SMALL, "count": 5}]});
         pool(live, json!({"virtualMachinesProfile": {"scale": declared}}), verdict);
     }

@@ -143,7 +143,11 @@ fn only_a_managing_delete_policy_or_a_replacement_holds_a_finalizer() {
 #[test]
 fn a_pool_is_drained_before_it_is_deleted() {
     let mut f = Fixture::new();
-    f.live_pool("work", properties!("mode": "System", "enableAutoScaling": true, "minCount": 1, "maxCount": 9, "scaleDownMode": "Deallocate"));
+    f.live_pool(
+        "work",
+        properties!("mode": "System", "enableAutoScaling": true, "minCount": 1,
+        "maxCount": 9, "scaleDownMode": "Deallocate"),
+    );
     assert_eq!(f.pool("work", delete()).delete("work").verdict(), Verdict::Delete);
     assert_eq!(
         f.settle(),
