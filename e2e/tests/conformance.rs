@@ -142,6 +142,8 @@ async fn terraform_sees_only_what_the_operator_was_asked_to_change() {
         terraform.write("prod", &configuration.with(json!({"resource": resources}))).unwrap();
     };
     declare(json!({}), json!({}));
+    // The provider itself sends 0 here, which is below the schema's minimum.
+    t.sim.exempt_from_schema("drainTimeoutInMinutes");
     terraform.run(&["apply", "-auto-approve"]).await.unwrap();
     assert_eq!(terraform.plan().await.unwrap(), [""; 0]);
     adopt(&t).await;

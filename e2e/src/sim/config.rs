@@ -82,6 +82,11 @@ macro_rules! switches {
         }
 
         impl Switches {
+            /// Every switch on its less likely setting.
+            pub fn opposite() -> Self {
+                Self { $($name: !$default,)* }
+            }
+
             /// Each switch by the toss of a coin; the same seed gives the same settings.
             pub fn random(seed: u64) -> Self {
                 let mut rng = fastrand::Rng::with_seed(seed);

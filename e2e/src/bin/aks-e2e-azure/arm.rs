@@ -36,11 +36,7 @@ impl Reply {
 
     /// Whether the request was refused with this status. Any other error is no answer to the question.
     pub fn refused(self, status: u16) -> Result<bool> {
-        if self.status == status {
-            Ok(true)
-        } else {
-            self.accepted().map(|_| false)
-        }
+        if self.status == status { Ok(true) } else { self.accepted().map(|_| false) }
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -50,62 +46,29 @@ impl Reply {
 
 impl Arm {
     pub fn new(options: Options, http: reqwest::Client) -> Self {
-        Self {
-            options,
-            http,
-            token: Mutex::default(),
-            before_pause: Box::new(|| ()),
-        }
+        Self { options, http, token: Mutex::default(), before_pause: Box::new(|| ()) }
     }
 
     async fn token(&self) -> Result<String> {
-        if let Some((token, _)) = self
-            .token
-            .lock()
-            .unwrap()
-            .as_ref()
-            .filter(|(_, got)| got.elapsed() < TOKEN_REUSE)
-        {
+        if let Some((token, _)) = self.token.lock().unwrap().as_ref().filter(|(_, got)| got.elapsed() < TOKEN_REUSE) {
             return Ok(token.clone());
         }
-        let Options {
-            authority_host,
-            tenant_id,
-            client_id,
-            client_secret,
-            arm_url,
-            ..
-        } = &self.options;
+        let Options { authority_host, tenant_id, client_id, client_secret, arm_url, .. } = &self.options;
         let form = url::form_urlencoded::Serializer::new(String::new())
-            .extend_pairs([
-                ("grant_type", "client_credentials"),
-                ("client_id", client_id),
-            ])
-            .extend_pairs([
-                ("client_secret", client_secret),
-                ("scope", &format!("{arm_url}/.default")),
-            ])
+            .extend_pairs([("grant_type", "client_credentials"), ("client_id", client_id)])
+            .extend_pairs([("client_secret", client_secret), ("scope", &format!("{arm_url}/.default"))])
             .finish();
-        let request = self
-            .http
-            .post(format!("{authority_host}/{tenant_id}/oauth2/v2.0/token"));
-        let request = request
-            .header("content-type", "application/x-www-form-urlencoded")
-            .body(form);
+        let request = self.http.post(format!("{authority_host}/{tenant_id}/oauth2/v2.0/token"));
+        let request = request.header("content-type", "application/x-www-form-urlencoded").body(form);
         let answer: Value = request.send().await?.json().await?;
         let token = answer["access_token"].as_str();
-        let token =
-            token.with_context(|| format!("no token: {}", text(&answer["error_description"])))?;
+        let token = token.with_context(|| format!("no token: {}", text(&answer["error_description"])))?;
         *self.token.lock().unwrap() = Some((token.to_owned(), Instant::now()));
         Ok(token.to_owned())
     }
 
     fn request(&self, method: &str, path: &str, body: &Value) -> reqwest::RequestBuilder {
-        let version = if path.contains("/providers/") {
-            &self.options.api_version
-        } else {
-            GROUPS_API_VERSION
-        };
+        let version = if path.contains("/providers/") { &self.options.api_version } else { GROUPS_API_VERSION };
         let request = self.http.request(
             method.parse().expect("a method"),
             format!("{}{path}?api-version={version}", self.options.arm_url),
@@ -123,17 +86,11 @@ impl Arm {
             let attempt = request.try_clone().context("the request is malformed")?;
             let response = attempt.bearer_auth(self.token().await?).send().await?;
             let (status, headers) = (response.status().as_u16(), response.headers().clone());
-            let reply = Reply {
-                status,
-                headers,
-                body: response.json().await.unwrap_or_default(),
-            };
+            let reply = Reply { status, headers, body: response.json().await.unwrap_or_default() };
             if status != 429 {
                 return Ok(reply);
             }
-            let seconds = reply
-                .header("retry-after")
-                .and_then(|seconds| seconds.parse().ok());
+            let seconds = reply.header("retry-after").and_then(|seconds| seconds.parse().ok());
             tokio::time::sleep(Duration::from_secs(seconds.unwrap_or(20))).await;
         }
     }
@@ -173,25 +130,15 @@ impl Arm {
 
     /// The cluster, once nothing runs on it or its pools.
     pub async fn settle(&self, cluster: &str) -> Result<Value> {
-        self.wait_for(cluster, |reply| {
-            reply.status == 200 && !is_busy(&reply.body)
-        })
-        .await
+        self.wait_for(cluster, |reply| reply.status == 200 && !is_busy(&reply.body)).await
     }
 }
 
 pub fn pools(cluster: &Value) -> &[Value] {
-    cluster["properties"]["agentPoolProfiles"]
-        .as_array()
-        .map_or(&[], Vec::as_slice)
+    cluster["properties"]["agentPoolProfiles"].as_array().map_or(&[], Vec::as_slice)
 }
 
 pub fn is_busy(cluster: &Value) -> bool {
     let mut parts = pools(cluster).iter().chain([&cluster["properties"]]);
-    parts.any(|part| {
-        !matches!(
-            text(&part["provisioningState"]),
-            "Succeeded" | "Failed" | "Canceled"
-        )
-    })
+    parts.any(|part| !matches!(text(&part["provisioningState"]), "Succeeded" | "Failed" | "Canceled"))
 }

@@ -6,6 +6,7 @@ mod probes;
 mod scenarios;
 
 use std::panic::AssertUnwindSafe;
+use std::process::ExitCode;
 use std::time::Duration;
 
 use aks_e2e::sim::Switches;
@@ -75,7 +76,7 @@ fn origin(text: &str) -> Result<String> {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
+async fn main() -> Result<ExitCode> {
     let options = Options::parse();
     let group = format!(
         "{}/resourceGroups/aks-operator-e2e-{}",
@@ -83,18 +84,10 @@ async fn main() -> Result<()> {
         uuid::Uuid::new_v4().simple().to_string().split_at(12).0
     );
     agree_on_cost(&options, &group)?;
-    let http = reqwest::Client::builder()
-        .timeout(Duration::from_secs(60))
-        .redirect(reqwest::redirect::Policy::none());
+    let http = reqwest::Client::builder().timeout(Duration::from_secs(60)).redirect(reqwest::redirect::Policy::none());
     let arm = Arm::new(options, http.build()?);
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
-    let made = arm
-        .call("PUT", &group, json!({"location": arm.options.location}))
-        .await?
-        .accepted();
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let made = arm.call("PUT", &group, json!({"location": arm.options.location})).await?.accepted();
     made.context("making the resource group")?;
 
     // The harness fails by panicking, and the group must go all the same.
@@ -107,21 +100,13 @@ async fn main() -> Result<()> {
         eprintln!("Failed: {error:#}");
     }
     println!("Deleting {group}");
-    clean_up(&arm, &group)
-        .await
-        .with_context(|| format!("{group} may still cost money: delete it yourself"))?;
+    clean_up(&arm, &group).await.with_context(|| format!("{group} may still cost money: delete it yourself"))?;
     println!("Deleted.");
-    outcome
+    Ok(if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn agree_on_cost(options: &Options, group: &str) -> Result<()> {
-    let Options {
-        arm_url,
-        vm_size,
-        other_vm_size,
-        location,
-        ..
-    } = options;
+    let Options { arm_url, vm_size, other_vm_size, location, .. } = options;
     println!(
         "This makes {group} in {location} at {arm_url}, and deletes it at the end, also after a failure or Ctrl-C.\n\
          Cost: two Free-tier clusters, one after the other, each with a load balancer and a public IP; up to six nodes \
@@ -130,10 +115,7 @@ fn agree_on_cost(options: &Options, group: &str) -> Result<()> {
     if !options.yes {
         println!("Type yes to go on:");
         let answer = std::io::stdin().lines().next().transpose()?;
-        ensure!(
-            answer.as_deref() == Some("yes"),
-            "the cost was not accepted, so nothing was sent"
-        );
+        ensure!(answer.as_deref() == Some("yes"), "the cost was not accepted, so nothing was sent");
     }
     Ok(())
 }
@@ -154,24 +136,14 @@ async fn work(arm: &Arm, group: &str) -> Result<()> {
             Err(why) => println!("UNKNOWN  {name}: {why:#}"),
         }
     }
-    probes::NOT_PROBED
-        .iter()
-        .for_each(|(name, why)| println!("skipped  {name}: {why}"));
-    let open = findings
-        .iter()
-        .filter(|(name, finding)| !finding.as_ref().is_ok_and(|seen| assumed[name] == *seen))
-        .count();
-    ensure!(
-        open == 0,
-        "{open} of {} probes did not confirm what the simulator assumes",
-        findings.len()
-    );
+    probes::NOT_PROBED.iter().for_each(|(name, why)| println!("skipped  {name}: {why}"));
+    let open =
+        findings.iter().filter(|(name, finding)| !finding.as_ref().is_ok_and(|seen| assumed[name] == *seen)).count();
+    ensure!(open == 0, "{open} of {} probes did not confirm what the simulator assumes", findings.len());
     Ok(())
 }
 
 async fn clean_up(arm: &Arm, group: &str) -> Result<()> {
     arm.call("DELETE", group, Value::Null).await?.accepted()?;
-    arm.wait_for(group, |reply| reply.status == 404)
-        .await
-        .map(drop)
+    arm.wait_for(group, |reply| reply.status == 404).await.map(drop)
 }

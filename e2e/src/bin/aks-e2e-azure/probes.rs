@@ -11,23 +11,11 @@ use crate::lab::{Lab, ssh_key};
 
 /// The switches that ARM's answers cannot show, or not without harm.
 pub const NOT_PROBED: [(&str, &str); 5] = [
-    (
-        "autoscaler_moves_etag",
-        "it needs a workload that makes the autoscaler act",
-    ),
-    (
-        "pool_delete_drains",
-        "it needs a workload with a disruption budget",
-    ),
+    ("autoscaler_moves_etag", "it needs a workload that makes the autoscaler act"),
+    ("pool_delete_drains", "it needs a workload with a disruption budget"),
     ("reimage_when_latest", "it shows only on a node"),
-    (
-        "quota_refused_at_once",
-        "asking for more than the quota is costly if it is granted",
-    ),
-    (
-        "shared_other_bucket",
-        "emptying the bucket would throttle the whole subscription",
-    ),
+    ("quota_refused_at_once", "asking for more than the quota is costly if it is granted"),
+    ("shared_other_bucket", "emptying the bucket would throttle the whole subscription"),
 ];
 
 /// What was seen for each switch, or why nothing was.
@@ -76,10 +64,7 @@ impl Lab<'_> {
 
     async fn list_items_have_etags(&self) -> Result<bool> {
         ensure!(self.etags().await?, "there are no eTags");
-        Ok(
-            self.arm.get(self.id.trim_end_matches("/probes")).await?["value"][0]["eTag"]
-                .is_string(),
-        )
+        Ok(self.arm.get(self.id.trim_end_matches("/probes")).await?["value"][0]["eTag"].is_string())
     }
 
     async fn trailing_empty_page(&self) -> Result<bool> {
@@ -88,9 +73,7 @@ impl Lab<'_> {
 
     async fn polls_allowed(&self) -> Result<bool> {
         let reply = self.change_pool("a", fresh_tags()).await?.accepted()?;
-        let link = reply
-            .header("azure-asyncoperation")
-            .context("there is no link to poll")?;
+        let link = reply.header("azure-asyncoperation").context("there is no link to poll")?;
         Ok(!self.arm.follow(link).await?.refused(403)?)
     }
 
@@ -105,43 +88,25 @@ impl Lab<'_> {
 /// What a write keeps, clears or refuses.
 impl Lab<'_> {
     async fn unchanged_put_is_operation(&self) -> Result<bool> {
-        Ok(self
-            .change_pool("a", json!({}))
-            .await?
-            .accepted()?
-            .header("azure-asyncoperation")
-            .is_some())
+        Ok(self.change_pool("a", json!({})).await?.accepted()?.header("azure-asyncoperation").is_some())
     }
 
     async fn null_clears(&self) -> Result<bool> {
-        self.done(self.change_pool("a", fresh_tags()).await?)
-            .await?;
-        self.done(
-            self.put_pool("a", json!({"mode": "User", "count": 0, "tags": null}))
-                .await?,
-        )
-        .await?;
+        self.done(self.change_pool("a", fresh_tags()).await?).await?;
+        self.done(self.put_pool("a", json!({"mode": "User", "count": 0, "tags": null})).await?).await?;
         Ok(self.pool("a").await?["tags"]["probe"].is_null())
     }
 
     async fn patch_replaces_tags(&self) -> Result<bool> {
         self.done(self.put(fresh_tags()).await?).await?;
-        let reply = self
-            .arm
-            .call("PATCH", &self.id, json!({"tags": {"other": "yes"}}))
-            .await?;
+        let reply = self.arm.call("PATCH", &self.id, json!({"tags": {"other": "yes"}})).await?;
         Ok(self.done(reply).await?["tags"]["probe"].is_null())
     }
 
     async fn echoed_identities_refused(&self) -> Result<bool> {
         let addons = self.put_addon("azureKeyvaultSecretsProvider").await?;
-        ensure!(
-            addons["azureKeyvaultSecretsProvider"]["identity"].is_object(),
-            "the addon has no identity"
-        );
-        self.put(json!({"properties": {"addonProfiles": addons}}))
-            .await?
-            .refused(400)
+        ensure!(addons["azureKeyvaultSecretsProvider"]["identity"].is_object(), "the addon has no identity");
+        self.put(json!({"properties": {"addonProfiles": addons}})).await?.refused(400)
     }
 
     async fn omitted_addons_kept(&self) -> Result<bool> {
@@ -150,15 +115,11 @@ impl Lab<'_> {
     }
 
     async fn regular_priority_refused(&self) -> Result<bool> {
-        self.change_pool("a", json!({"scaleSetPriority": "Regular"}))
-            .await?
-            .refused(400)
+        self.change_pool("a", json!({"scaleSetPriority": "Regular"})).await?.refused(400)
     }
 
     async fn spot_markers_shown(&self) -> Result<bool> {
-        let pool = self
-            .add_pool("spot", json!({"scaleSetPriority": "Spot"}))
-            .await?;
+        let pool = self.add_pool("spot", json!({"scaleSetPriority": "Spot"})).await?;
         Ok(pool["nodeLabels"]["kubernetes.azure.com/scalesetpriority"] == "spot")
     }
 
@@ -168,122 +129,58 @@ impl Lab<'_> {
     }
 
     async fn omitted_autoscaling_turns_off(&self) -> Result<bool> {
-        self.add_pool(
-            "auto",
-            json!({"enableAutoScaling": true, "minCount": 0, "maxCount": 1}),
-        )
-        .await?;
-        self.done(
-            self.put_pool(
-                "auto",
-                fresh_tags().with(json!({"mode": "User", "count": 0})),
-            )
-            .await?,
-        )
-        .await?;
+        self.add_pool("auto", json!({"enableAutoScaling": true, "minCount": 0, "maxCount": 1})).await?;
+        self.done(self.put_pool("auto", fresh_tags().with(json!({"mode": "User", "count": 0}))).await?).await?;
         Ok(self.pool("auto").await?["enableAutoScaling"] != true)
     }
 
     async fn put_window(&self, window: Value) -> Result<Reply> {
-        let id = format!(
-            "{}/maintenanceConfigurations/aksManagedAutoUpgradeSchedule",
-            self.id
-        );
-        self.arm
-            .call(
-                "PUT",
-                &id,
-                json!({"properties": {"maintenanceWindow": window}}),
-            )
-            .await
+        let id = format!("{}/maintenanceConfigurations/aksManagedAutoUpgradeSchedule", self.id);
+        self.arm.call("PUT", &id, json!({"properties": {"maintenanceWindow": window}})).await
     }
 
     async fn past_start_date_refused(&self) -> Result<bool> {
-        self.put_window(maintenance_window().with(json!({"startDate": "2020-01-01"})))
-            .await?
-            .refused(400)
+        self.put_window(maintenance_window().with(json!({"startDate": "2020-01-01"}))).await?.refused(400)
     }
 
     async fn stable_api_changes_ssh_key(&self) -> Result<bool> {
         let linux = json!({"adminUsername": "azureuser", "ssh": ssh_key()});
-        Ok(!self
-            .put(json!({"properties": {"linuxProfile": linux}}))
-            .await?
-            .refused(400)?)
+        Ok(!self.put(json!({"properties": {"linuxProfile": linux}})).await?.refused(400)?)
     }
 
     async fn stable_api_resizes_pools(&self) -> Result<bool> {
-        Ok(!self
-            .change_pool("a", json!({"vmSize": self.arm.options.other_vm_size}))
-            .await?
-            .refused(400)?)
+        Ok(!self.change_pool("a", json!({"vmSize": self.arm.options.other_vm_size})).await?.refused(400)?)
     }
 
     async fn unlisted_pools_kept(&self) -> Result<bool> {
         self.done(self.post("start").await?).await?;
-        let system = self
-            .pool("system")
-            .await?
-            .with(json!({"name": "system", "nodeImageVersion": null}));
-        Ok(pools(
-            &self
-                .done(
-                    self.put(json!({"properties": {"agentPoolProfiles": [system]}}))
-                        .await?,
-                )
-                .await?,
-        )
-        .len()
-            > 1)
+        let system = self.pool("system").await?.with(json!({"name": "system", "nodeImageVersion": null}));
+        Ok(pools(&self.done(self.put(json!({"properties": {"agentPoolProfiles": [system]}})).await?).await?).len() > 1)
     }
 }
 
 /// Two operations at once.
 impl Lab<'_> {
     /// Whether `second` meets a conflict while `first` runs. `running` points at the state of what `first` changes.
-    async fn blocks(
-        &self,
-        first: Reply,
-        running: &str,
-        second: impl Future<Output = Result<Reply>>,
-    ) -> Result<bool> {
+    async fn blocks(&self, first: Reply, running: &str, second: impl Future<Output = Result<Reply>>) -> Result<bool> {
         first.accepted()?;
         let blocked = second.await?.refused(409)?;
         let state = self.arm.get(running).await?["properties"]["provisioningState"].take();
-        ensure!(
-            blocked || state != "Succeeded",
-            "the first operation ended too soon"
-        );
+        ensure!(blocked || state != "Succeeded", "the first operation ended too soon");
         Ok(blocked)
     }
 
     async fn cluster_operation_blocks_pools(&self) -> Result<bool> {
-        self.blocks(
-            self.put(fresh_tags()).await?,
-            &self.id,
-            self.change_pool("a", fresh_tags()),
-        )
-        .await
+        self.blocks(self.put(fresh_tags()).await?, &self.id, self.change_pool("a", fresh_tags())).await
     }
 
     async fn cluster_operation_blocks_children(&self) -> Result<bool> {
-        self.blocks(
-            self.put(fresh_tags()).await?,
-            &self.id,
-            self.put_window(maintenance_window()),
-        )
-        .await
+        self.blocks(self.put(fresh_tags()).await?, &self.id, self.put_window(maintenance_window())).await
     }
 
     async fn parallel_pool_updates(&self) -> Result<bool> {
         let first = self.change_pool("a", fresh_tags()).await?;
-        Ok(!self
-            .blocks(
-                first,
-                &self.pool_id("a"),
-                self.change_pool("b", fresh_tags()),
-            )
-            .await?)
+        Ok(!self.blocks(first, &self.pool_id("a"), self.change_pool("b", fresh_tags())).await?)
     }
 
     async fn cluster_succeeded_during_pool_operation(&self) -> Result<bool> {
@@ -295,15 +192,12 @@ impl Lab<'_> {
 /// Upgrades, aborts and power.
 impl Lab<'_> {
     async fn post(&self, action: &str) -> Result<Reply> {
-        self.arm
-            .call("POST", &format!("{}/{action}", self.id), Value::Null)
-            .await
+        self.arm.call("POST", &format!("{}/{action}", self.id), Value::Null).await
     }
 
     /// Leaves the control plane one minor ahead of the pools, either way.
     async fn channel_refuses_omitted_pools(&self) -> Result<bool> {
-        let channel =
-            |name: &str| json!({"properties": {"autoUpgradeProfile": {"upgradeChannel": name}}});
+        let channel = |name: &str| json!({"properties": {"autoUpgradeProfile": {"upgradeChannel": name}}});
         let upgrade = json!({"properties": {"kubernetesVersion": self.default_version().await?}});
         self.done(self.put(channel("patch")).await?).await?;
         let refused = self.put(upgrade.clone()).await?.refused(400)?;
@@ -315,21 +209,13 @@ impl Lab<'_> {
 
     async fn scale_with_upgrade_allowed(&self) -> Result<bool> {
         Ok(!self
-            .change_pool(
-                "a",
-                json!({"count": 1, "orchestratorVersion": self.default_version().await?}),
-            )
+            .change_pool("a", json!({"count": 1, "orchestratorVersion": self.default_version().await?}))
             .await?
             .refused(400)?)
     }
 
     async fn current_version_moves_early(&self) -> Result<bool> {
-        self.change_pool(
-            "system",
-            json!({"orchestratorVersion": self.default_version().await?}),
-        )
-        .await?
-        .accepted()?;
+        self.change_pool("system", json!({"orchestratorVersion": self.default_version().await?})).await?.accepted()?;
         let during = self.pool("system").await?;
         self.get_busy().await?;
         Ok(text(&during["currentOrchestratorVersion"]).starts_with(&self.default_version().await?))
@@ -338,17 +224,8 @@ impl Lab<'_> {
     /// Any outcome but ignoring the old image counts, a refusal too.
     async fn stale_node_image_rolls_back(&self) -> Result<bool> {
         let image = self.pool("b").await?["nodeImageVersion"].take();
-        let (family, _) = text(&image)
-            .rsplit_once('-')
-            .context("the pool shows no image")?;
-        if self
-            .change_pool(
-                "b",
-                json!({"nodeImageVersion": format!("{family}-202501.12.0")}),
-            )
-            .await?
-            .refused(400)?
-        {
+        let (family, _) = text(&image).rsplit_once('-').context("the pool shows no image")?;
+        if self.change_pool("b", json!({"nodeImageVersion": format!("{family}-202501.12.0")})).await?.refused(400)? {
             return Ok(true);
         }
         self.arm.settle(&self.id).await?;
@@ -357,46 +234,29 @@ impl Lab<'_> {
 
     /// An abort stands in for a failure, which cannot be had on demand.
     async fn failed_update_shows_request(&self) -> Result<bool> {
-        self.change_pool("system", json!({"count": 2}))
-            .await?
-            .accepted()?;
+        self.change_pool("system", json!({"count": 2})).await?.accepted()?;
         self.post("agentPools/system/abort").await?.accepted()?;
         self.arm.settle(&self.id).await?;
         let pool = self.pool("system").await?;
-        self.done(self.change_pool("system", json!({"count": 1})).await?)
-            .await?;
-        ensure!(
-            pool["provisioningState"] == "Canceled",
-            "the abort came too late"
-        );
+        self.done(self.change_pool("system", json!({"count": 1})).await?).await?;
+        ensure!(pool["provisioningState"] == "Canceled", "the abort came too late");
         Ok(pool["count"] == 2)
     }
 
     /// Leaves the cluster stopped.
     async fn actions_give_async_header(&self) -> Result<bool> {
-        Ok(self
-            .post("stop")
-            .await?
-            .accepted()?
-            .header("azure-asyncoperation")
-            .is_some())
+        Ok(self.post("stop").await?.accepted()?.header("azure-asyncoperation").is_some())
     }
 
     async fn stopped_pools_report_zero(&self) -> Result<bool> {
         let pool = self.pool("system").await?;
-        ensure!(
-            pool["powerState"]["code"] == "Stopped",
-            "the cluster is not stopped"
-        );
+        ensure!(pool["powerState"]["code"] == "Stopped", "the cluster is not stopped");
         Ok(pool["count"] == 0)
     }
 
     async fn stopped_refusal_is_conflict(&self) -> Result<bool> {
         let status = self.put(fresh_tags()).await?.status;
-        ensure!(
-            matches!(status, 400 | 409),
-            "a write to a stopped cluster gave {status}"
-        );
+        ensure!(matches!(status, 400 | 409), "a write to a stopped cluster gave {status}");
         Ok(status == 409)
     }
 }
@@ -410,18 +270,11 @@ mod tests {
     use crate::{Options, arm::Arm};
 
     /// Runs the probes against a simulator with these switches, which they must read back.
-    async fn assert_found(switches: Value) {
+    async fn assert_found(switches: Switches) {
         let operation_time = std::time::Duration::from_secs(3600);
-        let config = sim::Config {
-            operation_time,
-            throttle: false,
-            ..Default::default()
-        };
-        let sim = Sim::start(sim::Config {
-            switches: serde_json::from_value(switches.clone()).unwrap(),
-            ..config
-        });
-        let sim = sim.await.unwrap();
+        let config = sim::Config { operation_time, throttle: false, switches, ..Default::default() };
+        let switches = json!(config.switches);
+        let sim = Sim::start(config).await.unwrap();
         let words = format!(
             "test --arm-url {0} --authority-host {0} --tenant-id {1} --client-id {2} --client-secret {3} \
              --subscription-id {4} --location westeurope --poll-millis 0",
@@ -433,39 +286,21 @@ mod tests {
         );
         let mut arm = Arm::new(Options::parse_from(words.split_whitespace()), sim.http());
         arm.before_pause = Box::new(move || sim.finish_running());
-        let lab = Lab::create(
-            &arm,
-            &format!("{}/resourceGroups/rg", arm.options.subscription()),
-        )
-        .await
-        .unwrap();
+        let lab = Lab::create(&arm, &format!("{}/resourceGroups/rg", arm.options.subscription())).await.unwrap();
         let found = run(&lab).await.unwrap();
         for (name, setting) in switches.as_object().unwrap() {
             match found.get(name.as_str()) {
                 Some(Ok(seen)) => assert_eq!(setting, seen, "{name}"),
-                Some(Err(why)) => assert!(
-                    switches["etags"] == false && name.contains("etag"),
-                    "{name}: {why}"
-                ),
-                None => assert!(
-                    NOT_PROBED.iter().any(|(switch, _)| switch == name),
-                    "{name} has no probe"
-                ),
+                Some(Err(why)) => assert!(switches["etags"] == false && name.contains("etag"), "{name}: {why}"),
+                None => assert!(NOT_PROBED.iter().any(|(switch, _)| switch == name), "{name} has no probe"),
             }
         }
     }
 
     #[tokio::test]
     async fn each_probe_tells_the_two_settings_of_its_switch_apart() {
-        let usual = json!(Switches::default());
-        let opposite: Value = usual
-            .as_object()
-            .unwrap()
-            .iter()
-            .map(|(name, on)| (name.clone(), *on == false))
-            .collect();
-        assert_found(usual).await;
-        assert_found(opposite.clone().with(json!({"etags": true}))).await;
-        assert_found(opposite).await;
+        assert_found(Switches::default()).await;
+        assert_found(Switches::opposite()).await;
+        assert_found(Switches { etags: true, ..Switches::opposite() }).await;
     }
 }

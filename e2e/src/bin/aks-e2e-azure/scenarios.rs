@@ -20,11 +20,7 @@ struct Run<'a> {
 pub async fn run(arm: &Arm, group: &str) -> Result<()> {
     let t = Test::builder().private().no_operator().start().await;
     let operator = start_operator(&t, arm, group).await?;
-    let run = Run {
-        t,
-        operator,
-        azure: Lab::at(arm, group, "core"),
-    };
+    let run = Run { t, operator, azure: Lab::at(arm, group, "core") };
     let linux = json!({"adminUsername": "azureuser", "ssh": ssh_key()});
     let place = json!({
         "subscriptionId": arm.options.subscription_id,
@@ -33,9 +29,7 @@ pub async fn run(arm: &Arm, group: &str) -> Result<()> {
     });
     let sized = json!({"vmSize": arm.options.vm_size, "count": 1});
     let manifests = [
-        cluster("core")
-            .spec(place)
-            .properties(json!({"linuxProfile": linux})),
+        cluster("core").spec(place).properties(json!({"linuxProfile": linux})),
         pool("core", "system").properties(&sized),
         pool("core", "user").properties(&sized),
     ];
@@ -62,13 +56,7 @@ pub async fn run(arm: &Arm, group: &str) -> Result<()> {
 /// Points the sandbox's credential at the given Azure, for this one group.
 async fn start_operator(t: &Test, arm: &Arm, group: &str) -> Result<Operator> {
     let options = &arm.options;
-    t.operator_api()
-        .apply(&secret(
-            CREDENTIAL_SECRET.0,
-            CREDENTIAL_SECRET.1,
-            &options.client_secret,
-        ))
-        .await?;
+    t.operator_api().apply(&secret(CREDENTIAL_SECRET.0, CREDENTIAL_SECRET.1, &options.client_secret)).await?;
     let credential = t.credential(&t.install.credential).spec(json!({
         "clientSecret": {"tenantId": options.tenant_id, "clientId": options.client_id},
         "endpoints": {"resourceManager": options.arm_url, "authorityHost": options.authority_host},
@@ -78,51 +66,31 @@ async fn start_operator(t: &Test, arm: &Arm, group: &str) -> Result<Operator> {
     let mut command = t.operator_command()?;
     // The sandbox keeps its operator from Azure. This one gets the caller's trust and proxy instead.
     for name in ["SSL_CERT_FILE", "ALL_PROXY", "HTTPS_PROXY", "NO_PROXY"] {
-        command
-            .env_remove(name)
-            .envs(std::env::var_os(name).map(|value| (name, value)));
+        command.env_remove(name).envs(std::env::var_os(name).map(|value| (name, value)));
     }
     let every = format!("{}ms", options.poll_millis);
-    command.args([
-        "run",
-        "--operator-namespace",
-        &t.install.operator_namespace,
-        "--lease-duration",
-        "60s",
-    ]);
-    command.args([
-        "--api-version",
-        &options.api_version,
-        "--poll-interval",
-        &every,
-        "--sweep-interval",
-        &every,
-    ]);
+    command.args(["run", "--operator-namespace", &t.install.operator_namespace, "--lease-duration", "60s"]);
+    command.args(["--api-version", &options.api_version, "--poll-interval", &every, "--sweep-interval", &every]);
     t.spawn(command).await
 }
 
 impl Run<'_> {
-    /// How many writes the operator has sent, once all is Ready and two more sweeps have passed.
+    /// How many of the operator's writes Azure has accepted, once all is Ready and two whole sweeps have passed.
     async fn writes(&self) -> Result<f64> {
         self.t.all_ready().await;
         self.t.sweeps_of(&self.operator, 3).await;
         let metrics = self.operator.metrics().await?;
-        let sent = |method| metrics.sum("aks_operator_arm_requests_total", &[("method", method)]);
-        Ok(["PUT", "PATCH", "POST", "DELETE"].map(sent).iter().sum())
+        let count =
+            |method, code| metrics.sum("aks_operator_arm_requests_total", &[("method", method), ("code", code)]);
+        let accepted = |method| ["200", "201", "202", "204"].map(|code| count(method, code));
+        Ok(["PUT", "PATCH", "POST", "DELETE"].map(accepted).iter().flatten().sum())
     }
 
-    async fn expect_writes(
-        &self,
-        expected: u32,
-        change: impl Future<Output = Result<()>>,
-    ) -> Result<()> {
+    async fn expect_writes(&self, expected: u32, change: impl Future<Output = Result<()>>) -> Result<()> {
         let before = self.writes().await?;
         change.await?;
         let sent = self.writes().await? - before;
-        ensure!(
-            sent == f64::from(expected),
-            "the operator sent {sent} writes, not {expected}"
-        );
+        ensure!(sent == f64::from(expected), "the operator sent {sent} writes, not {expected}");
         Ok(())
     }
 
@@ -134,57 +102,33 @@ impl Run<'_> {
     async fn create_and_rest(&self, manifests: [Value; 3]) -> Result<()> {
         self.t.apply(manifests).await;
         self.expect_writes(0, async { Ok(()) }).await?;
-        ensure!(
-            pools(&self.azure.get().await?).len() == 2,
-            "the cluster lacks a pool"
-        );
+        ensure!(pools(&self.azure.get().await?).len() == 2, "the cluster lacks a pool");
         Ok(())
     }
 
     async fn scale_a_pool(&self) -> Result<()> {
-        self.expect_writes(1, self.declare(USER, json!({"count": 2})))
-            .await?;
-        ensure!(
-            self.azure.pool("user").await?["count"] == 2,
-            "the pool was not scaled"
-        );
+        self.expect_writes(1, self.declare(USER, json!({"count": 2}))).await?;
+        ensure!(self.azure.pool("user").await?["count"] == 2, "the pool was not scaled");
         Ok(())
     }
 
     async fn merge_an_addon(&self) -> Result<()> {
         self.azure.put_addon("azureKeyvaultSecretsProvider").await?;
-        self.expect_writes(
-            1,
-            self.declare(
-                CLUSTER,
-                json!({"addonProfiles": {"azurepolicy": {"enabled": true}}}),
-            ),
-        )
-        .await?;
+        self.expect_writes(1, self.declare(CLUSTER, json!({"addonProfiles": {"azurepolicy": {"enabled": true}}})))
+            .await?;
         let addons = self.azure.get().await?["properties"]["addonProfiles"].take();
-        let both = ["azureKeyvaultSecretsProvider", "azurepolicy"]
-            .iter()
-            .all(|name| addons[name]["enabled"] == true);
+        let both = ["azureKeyvaultSecretsProvider", "azurepolicy"].iter().all(|name| addons[name]["enabled"] == true);
         ensure!(both, "an addon is off: {addons}");
         Ok(())
     }
 
     async fn put_drift_back(&self) -> Result<()> {
         let drift = async {
-            self.azure
-                .change_pool(
-                    "user",
-                    json!({"count": 1, "nodeLabels": {"outside": "yes"}}),
-                )
-                .await?
-                .accepted()?;
-            let mended =
-                |pool: &Value| pool["count"] == 2 && pool["nodeLabels"]["outside"] == "yes";
+            self.azure.change_pool("user", json!({"count": 1, "nodeLabels": {"outside": "yes"}})).await?.accepted()?;
+            let mended = |pool: &Value| pool["count"] == 2 && pool["nodeLabels"]["outside"] == "yes";
             self.azure
                 .arm
-                .wait_for(&self.azure.pool_id("user"), |reply| {
-                    mended(&reply.body["properties"])
-                })
+                .wait_for(&self.azure.pool_id("user"), |reply| mended(&reply.body["properties"]))
                 .await
                 .map(drop)
         };
@@ -206,34 +150,18 @@ impl Run<'_> {
         self.t.approve(USER).await;
         self.t.all_ready().await;
         let pool = self.azure.pool("user").await?;
-        ensure!(
-            pool["vmSize"] == *size && pool["nodeLabels"]["outside"] == "yes",
-            "the new pool is {pool}"
-        );
-        ensure!(
-            pools(&self.azure.get().await?).len() == 2,
-            "the stand-in is still there"
-        );
+        ensure!(pool["vmSize"] == *size && pool["nodeLabels"]["outside"] == "yes", "the new pool is {pool}");
+        ensure!(pools(&self.azure.get().await?).len() == 2, "the stand-in is still there");
         Ok(())
     }
 
-    /// One PUT, then a reimage of each pool.
+    /// One PUT, a reimage of each pool, and a PATCH of the tag that says that pools lack the key.
     async fn change_the_ssh_key(&self) -> Result<()> {
         let (key, before) = (ssh_key(), self.azure.get().await?["properties"].take());
-        self.expect_writes(
-            3,
-            self.declare(CLUSTER, json!({"linuxProfile": {"ssh": key}})),
-        )
-        .await?;
+        self.expect_writes(4, self.declare(CLUSTER, json!({"linuxProfile": {"ssh": key}}))).await?;
         let after = self.azure.get().await?["properties"].take();
-        ensure!(
-            after["linuxProfile"]["ssh"] == key,
-            "the key did not change"
-        );
-        ensure!(
-            after["resourceUID"] == before["resourceUID"],
-            "the cluster was replaced"
-        );
+        ensure!(after["linuxProfile"]["ssh"] == key, "the key did not change");
+        ensure!(after["resourceUID"] == before["resourceUID"], "the cluster was replaced");
         Ok(())
     }
 
@@ -244,11 +172,7 @@ impl Run<'_> {
                 self.t.delete(&object.reference()).await;
                 self.t.gone(&object.reference()).await;
                 let name = object["metadata"]["name"].clone();
-                manifests.push(
-                    object
-                        .with("{metadata: null, status: null}")
-                        .with(json!({"metadata": {"name": name}})),
-                );
+                manifests.push(object.with("{metadata: null, status: null}").with(json!({"metadata": {"name": name}})));
             }
             self.t.try_apply(manifests).await
         };
@@ -261,11 +185,7 @@ impl Run<'_> {
         self.t.delete(CLUSTER).await;
         self.t.gone(CLUSTER).await;
         ensure!(
-            self.azure
-                .arm
-                .call("GET", &self.azure.id, Value::Null)
-                .await?
-                .refused(404)?,
+            self.azure.arm.call("GET", &self.azure.id, Value::Null).await?.refused(404)?,
             "the cluster is still there"
         );
         Ok(())
