@@ -10,7 +10,7 @@ use super::{input, terminal};
 use crate::{
     api::{ClusterId, Kind},
     catalog::{self, Node},
-    json,
+    json::{self, Json},
 };
 
 #[derive(Default)]
@@ -113,10 +113,8 @@ fn parse(kind: Kind, text: &RawValue) -> Result<Value> {
     let body: Value = serde_json::from_str(text.get())?;
     let body = if body["properties"].is_object() { body } else { from_az(kind, body) };
     // Against a part of a body, every declared field would look like a change.
-    ensure!(
-        json::entries(&body["properties"]).next().is_some(),
-        "has no properties; give whole bodies, without --query"
-    );
+    let is_whole = kind != Kind::Cluster || body.has("properties.provisioningState");
+    ensure!(is_whole, "has no provisioningState; give whole bodies, without --query");
     Ok(body)
 }
 

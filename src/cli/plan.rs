@@ -82,7 +82,7 @@ struct Planner<'a> {
 impl Planner<'_> {
     async fn entries(&self, group: Group) -> Result<Vec<Entry>> {
         let Some(mut family) = group.family else { return Ok(group.others) };
-        let mut world = World { cluster: self.bodies.get(Kind::Cluster, &family.id.to_string())?, ..World::default() };
+        let mut world = World::at(jiff::Timestamp::now(), self.bodies.get(Kind::Cluster, &family.id.to_string())?);
         let mut unanswered = Vec::new();
         let now = self.plan(&family, &mut world, &mut unanswered).await?;
         let mut entries: Vec<_> = now.objects.iter().map(Entry::from).collect();

@@ -15,6 +15,8 @@ use super::input::MOST_BYTES;
 const MOST_DEPTH: usize = 100;
 /// In one document, which may be a List of a whole fleet.
 const MOST_NODES: usize = 10_000_000;
+/// What the aliases of one document may expand to.
+const MOST_ALIASED: usize = 100_000;
 
 pub enum Yaml {
     Scalar(Value),
@@ -37,9 +39,11 @@ pub fn documents(name: &str, text: &str, mut each: impl FnMut(&Yaml)) -> Result<
             max_nodes: MOST_NODES,
             max_events: 2 * MOST_NODES,
             max_total_scalar_bytes: MOST_BYTES,
+            max_recorded_anchor_events: MOST_ALIASED,
             max_documents: usize::MAX,
             enforce_alias_anchor_ratio: false,
         },
+        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_ALIASED },
         // Other kinds must not fail the stream, so `to_json` finds repeated keys, in ours alone.
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
@@ -53,10 +57,18 @@ pub fn documents(name: &str, text: &str, mut each: impl FnMut(&Yaml)) -> Result<
     for document in serde_saphyr::read_with_options(&mut text.as_bytes(), options) {
         each(&document.map_err(|error| {
             let line = error.location().map(|at| format!(":{}", at.line())).unwrap_or_default();
-            anyhow!("{name}{line}: {}", error.render_with_formatter(&serde_saphyr::UserMessageFormatter))
+            anyhow!("{name}{line}: {}", describe(&error))
         })?);
     }
     Ok(())
+}
+
+fn describe(error: &serde_saphyr::Error) -> String {
+    use serde_saphyr::{Error::Budget, budget::BudgetBreach};
+    match error {
+        Budget { breach: BudgetBreach::Depth { .. }, .. } => format!("is nested more than {MOST_DEPTH} deep"),
+        _ => error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+    }
 }
 
 impl Yaml {
@@ -192,7 +204,7 @@ mod tests {
             assert_eq!(read, [value], "{text}");
 
             let mut damaged: Vec<_> = text.chars().collect();
-            damaged.insert(rng.usize(..damaged.len()), rng.choice("\t\n:[{&*'\"|é".chars()).unwrap());
+            damaged.insert(rng.usize(..damaged.len()), rng.choice(Vec::from_iter("\t\n:[{&*'\"|é".chars())).unwrap());
             let damaged = String::from_iter(damaged);
             let outcome = documents("test", &damaged, |document| {
                 let line = document.line_of("spec.a.b[0].é: x");

@@ -118,7 +118,10 @@ async fn sign_in(
             let value = secret.and_then(|secret| String::from_utf8(secret.data?.remove(key)?.0).ok());
             let value =
                 value.ok_or_else(|| Finding::Fault(format!("there is no key {key} in a Secret {namespace}/{name}")))?;
-            (Login::ClientSecret(login.application.clone(), value.trim().to_owned().into()), None)
+            (
+                Login::ClientSecret(login.application.clone(), value.trim_end_matches(['\r', '\n']).to_owned().into()),
+                None,
+            )
         }
         (None, Some(application)) => {
             let spec = TokenRequestSpec {
