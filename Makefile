@@ -31,7 +31,7 @@ lint: build
 	$(call tool,helm) lint --strict --quiet $(CHART)
 	shellcheck=$(call tool,shellcheck); \
 	"$$shellcheck" .ci/run $$(find . -name target -prune -o -name '*.sh' -print); \
-	$(call tool,actionlint) -shellcheck "$$shellcheck" .github/workflows/*.yaml
+	$(call tool,actionlint) -shellcheck "$$shellcheck" .github/workflows/*.yaml config/github/*.yaml
 	$(call tool,cargo-deny) --locked check bans licenses sources
 
 ## The CRDs, the reference pages and config/default. The chart gets a copy of the CRDs, since Flux drops symbolic links.
