@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use aks_e2e::sandbox::{Output, poll, process};
-use aks_e2e::sim::{self, Effect, Fault, Sim};
+use aks_e2e::sim::{self, Effect, Fault, Sim, Switches};
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
@@ -47,7 +47,18 @@ impl Subscription {
 
 #[tokio::test]
 async fn the_core_scenarios_pass_and_leave_nothing_behind() {
+    run_scenarios(Switches::default()).await;
+}
+
+/// All but one: the operator removes a tag by leaving it out of a PATCH.
+#[tokio::test]
+async fn the_core_scenarios_pass_if_our_beliefs_about_azure_are_wrong() {
+    run_scenarios(Switches { patch_replaces_tags: true, ..Switches::opposite() }).await;
+}
+
+async fn run_scenarios(switches: Switches) {
     let azure = Subscription::start().await;
+    azure.sim.configure(|config| config.switches = switches);
     let printed = Output::of(azure.command(&["--only=scenarios"]), "yes\n").await.unwrap().success();
     assert!(printed.contains("passed   delete_the_cluster"), "{printed}");
     assert_eq!(azure.sim.schema_violations(), [""; 0]);
