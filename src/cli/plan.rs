@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
     input,
     manifests::{Manifests, Sources},
     report::{Entry, Format, Report},
-    terminal::{self, counted},
+    terminal,
 };
 use crate::{
     api::{GROUP, Kind, Verdict},
@@ -38,10 +38,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
     ensure!(inputs.filter(|path| input::is_stdin(path)).count() < 2, "only one input can be standard input");
     let current = Manifests::load(&args.sources.files, &args.sources.namespace)?;
     let base = Manifests::load(&args.base, &args.sources.namespace)?;
-    if !current.errors.is_empty() {
-        current.errors.iter().for_each(terminal::error);
-        bail!("the manifests have {}", counted(current.errors.len(), "error"));
-    }
+    terminal::fail_on(&current.errors)?;
     ensure!(
         current.objects.len() + base.objects.len() > 0,
         "the manifests hold no cluster, pool or other resource of {GROUP}"

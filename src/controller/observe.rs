@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{follow, queue::News, secrets, tracked::Tracked, unit::Unit};
 use crate::{
-    api::{Kind, Problem, Reason, Verdict},
+    api::{Kind, Problem, Reason, Verdict, WriteResult},
     azure,
     plan::{self, Lookup, Plan, Secret, World},
 };
@@ -34,7 +35,7 @@ pub async fn observe(unit: &mut Unit<'_>, news: News, polls: &follow::Polls) -> 
     let saved = context.saved.get(context, &unit.family).await?;
     let listed = news.listed.filter(|_| !news.edited && saved.is_none() && unit.objects.iter().all(is_idle));
     if let Some(cluster) = listed.and_then(|listed| serde_json::from_str(listed.get()).ok()) {
-        let seen = plan_for(unit, World { cluster: Some(cluster), ..World::default() }).await;
+        let seen = plan_for(unit, World::at(Timestamp::now(), Some(cluster))).await;
         if is_enough(unit, &seen.plan) {
             return Ok(seen);
         }
@@ -44,7 +45,7 @@ pub async fn observe(unit: &mut Unit<'_>, news: News, polls: &follow::Polls) -> 
         context.queue.forget_listing(unit.key);
     }
     let cluster = unit.arm.resource(&unit.family.id.to_string(), &context.options.settings.api_version).await?;
-    let mut world = World { cluster, saved, ..World::default() };
+    let mut world = World { saved, ..World::at(Timestamp::now(), cluster) };
     follow::settle(unit, &mut world, polls).await?;
     let seen = plan_for(unit, world).await;
     if seen.plan.saved_body_is_stale {
@@ -108,6 +109,8 @@ async fn plan_for(unit: &mut Unit<'_>, mut world: World) -> Seen {
         object.record = status.record.clone();
         object.operation = status.operation.clone();
         object.failure = status.failure.clone();
+        let succeeded = status.writes.iter().rfind(|write| write.result == WriteResult::Succeeded);
+        object.last_success = succeeded.map(|write| write.summary.clone());
     }
     let options = &unit.context.options;
     let (mut asked, mut unread) = (BTreeSet::new(), None);

@@ -15,6 +15,8 @@ use crate::{
     json::{self, Json},
 };
 
+const START_DATE: &str = "properties.maintenanceWindow.startDate";
+
 pub fn plan(scene: &Scene, object: &Object, outlook: &Outlook) -> ObjectPlan {
     let (kind, name) = (object.spec.kind, &object.spec.azure_name);
     let lookup = Lookup::Child(kind, name.clone());
@@ -71,9 +73,11 @@ fn update(draft: &mut Draft, live: &Value) -> Option<Step> {
         return None;
     }
     let mut body = body::updated(kind, live, &differences);
-    // Azure fills it in with the day of the last write, and refuses a date that has passed.
-    if kind == Kind::Maintenance && !draft.declared.has("properties.maintenanceWindow.startDate") {
-        body.unset("properties.maintenanceWindow.startDate");
+    // Azure can refuse a date that has passed, and fills in today's. One still to come holds maintenance back, and stays.
+    let start = body.text(START_DATE).and_then(|date| date.parse::<jiff::civil::Date>().ok());
+    if start.zip(draft.scene.world.today).is_some_and(|(start, today)| start < today) && !draft.declared.has(START_DATE)
+    {
+        body.unset(START_DATE);
     }
     let summary = format!("update {kind} {name} {}", listing(&differences)).trim().to_owned();
     let mut step = match kind.patched_properties() {

@@ -89,6 +89,8 @@ pub struct Object {
     /// Our own write that has not ended.
     pub operation: Option<Operation>,
     pub failure: Option<Failure>,
+    /// The summary of our last write that succeeded.
+    pub last_success: Option<String>,
     /// Other managing AksClusters with the same target.
     pub rivals: Vec<Rival>,
 }
@@ -106,6 +108,7 @@ impl Object {
             secrets: BTreeMap::new(),
             operation: None,
             failure: None,
+            last_success: None,
             rivals: Vec::new(),
         }
     }
@@ -145,8 +148,16 @@ pub struct World {
     pub cluster: Option<Value>,
     /// The body that was saved before the cluster was deleted for replacement.
     pub saved: Option<Value>,
+    /// The date in UTC, since the planner has no clock.
+    pub today: Option<jiff::civil::Date>,
     /// Answers to the plan's lookups. One that stays unanswered is reported as not evaluated.
     pub answers: BTreeMap<Lookup, Result<Value, String>>,
+}
+
+impl World {
+    pub fn at(now: jiff::Timestamp, cluster: Option<Value>) -> Self {
+        Self { cluster, today: Some(jiff::tz::Offset::UTC.to_datetime(now).date()), ..Self::default() }
+    }
 }
 
 /// A further read that a plan depends on.

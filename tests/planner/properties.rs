@@ -153,7 +153,6 @@ fn differing(a: &Value, b: &Value, path: &str, found: &mut Vec<String>) {
 /// A value that a write may leave out or switch off, and the change that allows it; none if Azure never takes it.
 const GIVES_WAY: &[(&str, &str)] = &[
     ("properties.servicePrincipalProfile", ""),
-    ("properties.maintenanceWindow.startDate", ""),
     ("properties.minCount", ""),
     ("properties.maxCount", ""),
     ("properties.networkProfile.loadBalancerProfile.managedOutboundIPs", ""),

@@ -152,6 +152,19 @@ async fn a_new_kind_of_schedule_takes_the_place_of_the_old() {
 }
 
 #[tokio::test]
+async fn a_start_date_that_is_still_to_come_survives_and_one_that_has_passed_is_not_sent() {
+    let t = Test::builder().sim(|config| config.switches.past_start_date_refused = true).start().await;
+    t.create([cluster("prod"), pool("prod", "system"), MAINTENANCE.manifest()]).await;
+    let object = MAINTENANCE.manifest().reference();
+    for (hours, date, sent) in [(5, "2999-01-01", json!("2999-01-01")), (6, "2001-01-01", Value::Null)] {
+        t.sim.edit(&MAINTENANCE.id(), json!({"properties": {"maintenanceWindow": {"startDate": date}}}));
+        t.patch_properties(&object, json!({"maintenanceWindow": {"durationHours": hours}})).await;
+        t.ready(&object).await;
+        assert_eq!(t.body(&MAINTENANCE.write("PUT"))["properties"]["maintenanceWindow"]["startDate"], sent);
+    }
+}
+
+#[tokio::test]
 async fn a_protected_setting_is_sent_once_for_each_value() {
     let t = Test::start().await;
     let extension = EXTENSION.manifest().spec("secrets: {protectedSettings: {git.token: {name: git, key: token}}}");
