@@ -79,7 +79,7 @@ impl Error {
 }
 
 /// An error's code and message, then those of its details, where a failed drain names its node and pod.
-pub(super) fn describe(error: &Value) -> String {
+pub fn describe(error: &Value) -> String {
     let own =
         [error.text("code"), error.text("subcode"), error.text("message")].into_iter().flatten().collect::<Vec<_>>();
     let parts = [own.join(": ")].into_iter().chain(error.items("details").iter().map(describe));

@@ -9,7 +9,7 @@ mod throttle;
 
 pub use auth::Login;
 pub use client::{Arm, Http, Reply};
-pub use error::{Class, Error};
+pub use error::{Class, Error, describe};
 pub use operation::Progress;
 pub use read::{Page, patiently};
 pub use throttle::{Admitted, Throttle};

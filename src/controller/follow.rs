@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{Action, Failure, Operation, WINDOWS_PASSWORD, WriteResult},
-    azure::Progress,
+    azure::{self, Progress},
     json::{self, Json},
     plan::{self, Lookup, World},
     redact,
@@ -134,9 +134,11 @@ fn outcome(operation: &Operation, progress: Option<&Progress>, live: Option<&Val
         (_, Some(live)) if plan::is_busy(live) || progress.is_none() && plan::is_failed(live) => Outcome::Running,
         (_, Some(live)) if plan::state(live) == "Canceled" => canceled(""),
         (_, Some(live)) if plan::is_failed(live) => {
-            let message =
-                live.text("properties.status.provisioningError.message").unwrap_or("Azure shows it as Failed");
-            Outcome::Failed { message: message.into(), ours: true }
+            let error = azure::describe(live.at("properties.status.provisioningError"));
+            Outcome::Failed {
+                message: if error.is_empty() { "Azure shows it as Failed".into() } else { error },
+                ours: true,
+            }
         }
         (_, live) if live.is_none() == (operation.action == Action::Delete) => Outcome::Succeeded,
         (None, _) => Outcome::Running,
