@@ -141,11 +141,12 @@ fn next_version(draft: &mut Draft, wanted: &Value, running: Version, goal: Versi
         refuse(draft, why);
         return goal;
     }
-    // The profile is the authority on the next step. For the steps after it, the location's list has to do.
-    let (listed, key) = match Version::of(profile, "kubernetesVersion") {
-        Some(current) if current.minor != running.minor => (offer.items("values"), "version"),
-        _ => (profile.items("upgrades"), "kubernetesVersion"),
-    };
+    // The profile is the authority on the next step. For the steps after it, and until long-term support that is
+    // asked for has begun, the location's list has to do.
+    let is_outdated = Version::of(profile, "kubernetesVersion").is_some_and(|current| current.minor != running.minor)
+        || is_lts(wanted) && !is_lts(draft.scene.cluster());
+    let (listed, key) =
+        if is_outdated { (offer.items("values"), "version") } else { (profile.items("upgrades"), "kubernetesVersion") };
     let offered: Vec<_> = listed.iter().filter_map(|upgrade| Version::of(upgrade, key)).collect();
     let on_the_way = |version: &&Version| match version.minor {
         minor if minor == goal.minor => !version.is_above(goal) && !goal.is_above(**version),
