@@ -95,6 +95,7 @@ fn update(draft: &mut Draft, live: &Value, claim: Option<Difference>, outlook: &
         let key_rollout = finish_key_rollout(draft, live);
         reset.or(repeated).or(fields).or(upgrade).or(rotation).or(key_rollout)
     };
+    let next = next.map(|step| put_if_patch_kept_tags(draft, live, step));
     note_disrupted_pools(draft, outlook);
     if !live::is_stopped(live) {
         return next.or(stop.filter(|_| draft.plan.waits_for.is_none()));
@@ -103,6 +104,19 @@ fn update(draft: &mut Draft, live: &Value, claim: Option<Difference>, outlook: &
         draft.plan.pause = draft.plan.pause.or(Some(Reason::Stopped));
     }
     start
+}
+
+/// That a PATCH removes the tags which it leaves out is unconfirmed. A PUT does, so it follows one that did not.
+fn put_if_patch_kept_tags(draft: &Draft, live: &Value, step: Step) -> Step {
+    let repeats = step.action == Action::Tag && draft.object.last_success.as_ref() == Some(&step.summary);
+    let Some(tags) = step.body.as_ref().map(|body| body.at("tags")).filter(|_| repeats) else { return step };
+    if json::entries(live.at("tags")).all(|(key, _)| json::entry(tags, key).is_some()) {
+        return step;
+    }
+    let mut body = body::strip(Kind::Cluster, live.clone());
+    body.set("tags", tags.clone());
+    let Step { method, body, precondition, .. } = draft.target.put(step.action, String::new(), body);
+    Step { method, body, precondition, ..step }
 }
 
 fn power(draft: &mut Draft, live: &Value) -> (Option<Step>, Option<Step>) {

@@ -207,6 +207,18 @@ async fn drift_is_put_back_where_declared_and_only_declared_tags_are_removed() {
 }
 
 #[tokio::test]
+async fn a_tag_that_a_patch_does_not_remove_goes_with_a_put() {
+    let t = Test::builder().sim(|config| config.switches.patch_replaces_tags = false).start().await;
+    let [cluster, system, user] = plain("prod");
+    t.create([cluster.spec("tags: {team: web, tier: gold}"), system, user]).await;
+
+    t.patch_spec("cluster/prod", "tags: {tier: null}").await;
+    t.ready("cluster/prod").await;
+    t.expect_writes(&["PATCH cluster", "PUT cluster"]).await;
+    assert_eq!(t.live(&cluster_id("prod"))["tags"].clone().with("aks-operator-owner: null"), json!({"team": "web"}));
+}
+
+#[tokio::test]
 async fn deleting_the_objects_leaves_azure_alone_and_applying_them_again_takes_it_up() {
     let t = Test::start().await;
     t.create(plain("prod")).await;
