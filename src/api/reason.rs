@@ -65,6 +65,8 @@ pub enum Reason {
     Conflict,
     /// The AksCluster that `spec.clusterRef` names does not exist or cannot be used.
     ClusterUnavailable,
+    /// It waits for another resource of the cluster, which needs a person; the message says which.
+    Blocked,
     /// The same field was written three times within an hour and differs again, so writes have stopped.
     NotConverging,
     /// The object is being deleted, and the Azure resource cannot be; the message says how to release it.

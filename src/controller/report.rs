@@ -46,6 +46,7 @@ pub fn describe(unit: &mut Unit, seen: &Seen) {
 /// Sets the conditions, saves every object, and settles the timers and the cluster's place among those that roll.
 pub async fn publish(unit: &mut Unit<'_>, seen: &Seen, holds: Vec<Option<Problem>>) -> kube::Result<()> {
     let context = unit.context;
+    let held: Vec<_> = holds.iter().map(Option::is_some).collect();
     for (index, hold) in holds.into_iter().enumerate() {
         let planned = &seen.plan.objects[index];
         let Some(mut problem) = situation(unit, seen, index, hold) else { continue };
@@ -59,6 +60,7 @@ pub async fn publish(unit: &mut Unit<'_>, seen: &Seen, holds: Vec<Option<Problem
         let changes = listed(&planned.changes, 2000);
         object.set_condition("Drifted", drifted.then_some((true, problem.reason.into(), &changes)));
     }
+    stall_endless_waits(unit, seen, &held);
     set_timers(unit, seen);
     let rolling = context.rolls.holds(unit.key) && unit.objects.iter().zip(&seen.plan.objects).any(may_be_rolling);
     unit.objects[0].status.rolling = rolling;
@@ -72,6 +74,29 @@ pub async fn publish(unit: &mut Unit<'_>, seen: &Seen, holds: Vec<Option<Problem
         outcome = outcome.and(object.publish(context, planned.holds_finalizer).await);
     }
     outcome.map(|()| unit.memory.receipts.clear())
+}
+
+/// Where nothing runs or is about to, whatever waits does so until a person acts, and must not pass for progress.
+fn stall_endless_waits(unit: &mut Unit, seen: &Seen, held: &[bool]) {
+    let reasons: Vec<_> = unit.objects.iter().map(|object| object.status.reason()).collect();
+    let waits = |index: usize| reasons[index] == Some(Reason::Waiting) && !held[index];
+    let moves = |index: usize| {
+        let reconciling = reasons[index].is_none_or(|reason| reason.state() == State::Reconciling);
+        reconciling && !waits(index) || seen.plan.objects[index].busy.is_some()
+    };
+    // A cluster that is yet to be made may still get the rest of its objects.
+    let is_still = seen.world.cluster.is_some() && seen.unread.is_none() && seen.plan.busy_pools.is_empty();
+    if !is_still || (0..reasons.len()).any(moves) {
+        return;
+    }
+    let stalled = unit.objects.iter().filter_map(|Tracked { entry, status, .. }| {
+        Some(format!("; {} {} is stalled: {}", entry.kind, entry.name, status.condition("Stalled")?.reason))
+    });
+    let stalled: String = stalled.collect();
+    for (_, object) in unit.objects.iter_mut().enumerate().filter(|(index, _)| waits(*index)) {
+        let wait = object.status.condition("Ready").map_or("", |ready| &ready.message);
+        object.conclude(&Reason::Blocked.because(format!("{wait}{stalled}")));
+    }
 }
 
 /// A roll of ours that status no longer shows looks like anyone's operation, so any keeps a place that is held.
