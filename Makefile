@@ -63,3 +63,9 @@ e2e-azure: build
 bench:
 	cargo build --locked --release --bin aks-operator --bin aks-bench
 	$(BIN)/../release/aks-bench --dir $(BIN)/../bench $(ARGS)
+
+.PHONY: soak
+
+## Random histories on 50 clusters, until 10,000 faults have struck. SOAK_SEED picks the first; see docs/verification.md.
+soak: build
+	cargo test --locked --test soak -- --ignored --nocapture
