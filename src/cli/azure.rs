@@ -48,12 +48,13 @@ fn cloud(text: &str) -> Result<Cloud, &'static str> {
 }
 
 type Answer = Result<Value, String>;
+type SharedAnswer = Rc<OnceCell<Answer>>;
 
 pub struct Azure {
     arm: Arm,
     settings: Settings,
     /// What holds for a whole subscription is asked once.
-    shared: RefCell<BTreeMap<(String, Lookup), Rc<OnceCell<Answer>>>>,
+    shared: RefCell<BTreeMap<(String, Lookup), SharedAnswer>>,
 }
 
 impl Azure {

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use crate::{
-    api::{Kind, tag},
+    api::{ClusterId, Kind, tag},
     catalog::{self, Absent, Compare, Field, Node, Rule, Type},
     json::{self, Json},
     plan::Pool,
@@ -50,15 +50,14 @@ const AZURES_OWN: &[&str] = &[
     "maintenanceWindow.startDate",
 ];
 
-pub fn cluster(live: &Value) -> Value {
+pub fn cluster(id: &ClusterId, live: &Value) -> Value {
     let mut body = live.clone();
     let properties = &live["properties"];
     let mut omit = |condition: bool, path: &str| _ = condition && body.unset(&format!("properties.{path}")).is_some();
 
     let node_group = properties.text("nodeResourceGroup").unwrap_or_default();
-    let group = live.text("id").and_then(|id| id.split('/').nth(4)).unwrap_or_default();
-    let generated =
-        format!("MC_{group}_{}_{}", live.text("name").unwrap_or_default(), live.text("location").unwrap_or_default());
+    let location = live.text("location").unwrap_or_default();
+    let generated = format!("MC_{}_{}_{location}", id.resource_group(), id.name());
     omit(json::same_word(node_group, &generated), "nodeResourceGroup");
     omit(catalog::has_managed_identity(live), "servicePrincipalProfile");
     let has_windows = properties.items("agentPoolProfiles").iter().any(|pool| pool.is("osType", "Windows"));
@@ -176,7 +175,8 @@ impl Shortener {
             (Type::Enum(known), _) => {
                 known.iter().map(|known| Value::from(*known)).find(|known| field.compare.same_scalar(known, live))
             }
-            (Type::Integer | Type::Number, Value::Number(_)) | (Type::Boolean, Value::Bool(_)) => Some(live.clone()),
+            (Type::Integer, _) => live.as_i64().map(Value::from),
+            (Type::Number, Value::Number(_)) | (Type::Boolean, Value::Bool(_)) => Some(live.clone()),
             (Type::Object, Value::Object(_)) => match &node.item {
                 Some(item) => self.object(item, live),
                 None => Some(Map::new().into()),

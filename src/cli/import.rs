@@ -227,7 +227,7 @@ fn manifests(
         let own = vec![("clusterRef", json!({"name": cluster}))];
         manifest(kind, name(kind, &format!("{cluster}-{azure_name}")), &azure_name, own, body)
     });
-    [manifest(Kind::Cluster, cluster.clone(), id.name(), own, declare::cluster(live))]
+    [manifest(Kind::Cluster, cluster.clone(), id.name(), own, declare::cluster(id, live))]
         .into_iter()
         .chain(members)
         .collect()

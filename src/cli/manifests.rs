@@ -17,6 +17,7 @@ use crate::{
     catalog,
     json::{self, Json},
     plan::{declared, nearest},
+    redact,
 };
 
 const CREDENTIAL: &str = "AksCredential";
@@ -87,7 +88,8 @@ impl Manifests {
         }
         let known = kind.parse::<Kind>().ok();
         let locate = |message: String| {
-            format!("{file}:{}: {message}", document.line_of(&message).unwrap_or(document.first_line()))
+            let line = document.line_of(&message).unwrap_or(document.first_line());
+            format!("{file}:{line}: {}", redact::text(&message))
         };
         if known.is_none() && kind != CREDENTIAL {
             if version.split('/').next() == Some(GROUP) && !kind.ends_with("List") {

@@ -55,6 +55,13 @@ pub fn error(message: impl Display) {
     anstream::eprintln!("{} {}", paint(RED.bold(), "error:"), plain(message));
 }
 
+/// Fails if there are errors, with each on a line of its own.
+pub fn fail_on(errors: &[impl Display]) -> anyhow::Result<()> {
+    let Some((last, others)) = errors.split_last() else { return Ok(()) };
+    others.iter().for_each(error);
+    anyhow::bail!("{last}")
+}
+
 /// Counts clusters on standard error, if that is a terminal.
 pub fn progress(doing: &'static str) -> ProgressBar {
     let style = ProgressStyle::with_template("{spinner} {msg}: {pos}").expect("the template is valid");

@@ -57,16 +57,21 @@ pub fn documents(name: &str, text: &str, mut each: impl FnMut(&Yaml)) -> Result<
     for document in serde_saphyr::read_with_options(&mut text.as_bytes(), options) {
         each(&document.map_err(|error| {
             let line = error.location().map(|at| format!(":{}", at.line())).unwrap_or_default();
-            anyhow!("{name}{line}: {}", describe(&error))
+            anyhow!("{name}{line}: {}", describe(&error, text))
         })?);
     }
     Ok(())
 }
 
-fn describe(error: &serde_saphyr::Error) -> String {
+fn describe(error: &serde_saphyr::Error, text: &str) -> String {
     use serde_saphyr::{Error::Budget, budget::BudgetBreach};
+    let line = error.location().map_or(0, |at| at.line() as usize);
+    let mut nearby = text.lines().take(line + 1).skip(line.saturating_sub(2));
     match error {
         Budget { breach: BudgetBreach::Depth { .. }, .. } => format!("is nested more than {MOST_DEPTH} deep"),
+        _ if nearby.any(|line| line.contains('\u{a0}')) => {
+            "is not YAML, and there is a no-break space on or beside this line; make it a plain one".into()
+        }
         _ => error.render_with_formatter(&serde_saphyr::UserMessageFormatter),
     }
 }
@@ -153,7 +158,13 @@ impl<'de> Visitor<'de> for AnyNode {
         f.write_str("a value that JSON can hold")
     }
 
-    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str), visit_string(String));
+    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_str(&str), visit_string(String));
+
+    /// kubectl sends 3.0 as 3, and the approval token is made from what the operator sees.
+    fn visit_f64<E>(self, number: f64) -> Result<Yaml, E> {
+        let whole = number as i32;
+        Ok(Yaml::Scalar(if f64::from(whole) == number { whole.into() } else { number.into() }))
+    }
 
     fn visit_unit<E>(self) -> Result<Yaml, E> {
         Ok(Yaml::Scalar(Value::Null))

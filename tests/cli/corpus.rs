@@ -1,4 +1,6 @@
 //! The commands against traffic recorded from real Azure, where that lies beside the repository.
+//!
+//! `AKS_TRANSITIONS` names another folder of recorded writes.
 
 use std::{collections::BTreeMap, fs, io::Write, path::Path};
 
@@ -14,12 +16,14 @@ use crate::support::{Folder, SUBSCRIPTION};
 
 /// Writes past the test runner, which hides the output of a passing test.
 fn tell(text: &str) {
-    writeln!(std::io::stderr(), "{text}").unwrap();
+    std::io::stderr().write_all(format!("{text}\n").as_bytes()).unwrap();
 }
 
 /// The files of a folder, by name. Each has a subscription of its own, so that one run takes them all.
 fn recordings(folder: &str) -> Option<Vec<(String, Value)>> {
-    let Ok(files) = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus").join(folder)) else {
+    let other = std::env::var_os("AKS_TRANSITIONS").filter(|_| folder == "transitions");
+    let beside = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus").join(folder);
+    let Ok(files) = fs::read_dir(other.map_or(beside, Into::into)) else {
         tell(&format!("SKIPPED {}: no recordings in ../shared/corpus", std::thread::current().name().unwrap()));
         return None;
     };
@@ -188,7 +192,7 @@ impl Case {
     }
 
     fn is_preview(&self) -> bool {
-        self.recording.text("apiVersion").unwrap().ends_with("preview")
+        self.recording.text("request.url").unwrap().ends_with("-preview")
     }
 
     fn objects<'a>(&self, planned: &'a Value) -> impl Iterator<Item = &'a Value> {

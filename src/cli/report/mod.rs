@@ -184,7 +184,6 @@ impl Entry {
     /// A manifest with errors is never applied, whatever the planner made of the rest of it.
     pub fn refuse(&mut self, errors: Vec<String>) {
         if !errors.is_empty() {
-            let errors = errors.iter().map(|error| redact::text(error)).collect();
             *self = Self { errors, ..Self::new(self.key.clone(), Verdict::Invalid) };
         }
     }
