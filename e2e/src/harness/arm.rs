@@ -8,7 +8,7 @@ use crate::sim::Request;
 /// A request as `PUT cluster`, `PUT agentPools/user` or `POST stop`, followed by its status if it was refused.
 pub fn summary(request: &Request) -> String {
     let path = request.path();
-    let target = target(&path).map_or(&*path, |(_, under)| under);
+    let target = target(path).map_or(path, |(_, under)| under);
     let refusal = if request.status < 400 { String::new() } else { format!(" {}", request.status) };
     format!("{} {target}{refusal}", request.method)
 }
@@ -32,7 +32,7 @@ impl Test {
 
     /// Those that concern one cluster.
     pub fn writes_to(&self, cluster: &str) -> Vec<String> {
-        let concerns = |request: &&Request| target(&request.path()).is_some_and(|(name, _)| name == cluster);
+        let concerns = |request: &&Request| target(request.path()).is_some_and(|(name, _)| name == cluster);
         self.sim.writes().iter().filter(concerns).map(summary).collect()
     }
 

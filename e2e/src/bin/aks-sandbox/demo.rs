@@ -135,7 +135,7 @@ impl Demo<'_> {
         println!("\n  Sent to Azure:{}", if writes.is_empty() { " nothing" } else { "" });
         for write in writes {
             let path = write.path();
-            let resource = path.split_once("/Microsoft.ContainerService/").map_or(&*path, |(_, rest)| rest);
+            let resource = path.split_once("/Microsoft.ContainerService/").map_or(path, |(_, rest)| rest);
             let shown = fields.iter().filter_map(|pointer| {
                 let name = pointer.trim_start_matches("/properties").trim_start_matches('/').replace('/', ".");
                 Some(format!("  {name}={}", write.body.pointer(pointer)?))
