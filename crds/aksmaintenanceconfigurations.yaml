@@ -131,9 +131,11 @@ spec:
                 type: string
               properties:
                 description: The resource's properties, spelled as in Azure's REST reference and Bicep.
+                nullable: true
                 properties:
                   maintenanceWindow:
                     description: Holds durationHours, notAllowedDates, schedule, startDate, startTime, utcOffset.
+                    nullable: true
                     properties:
                       durationHours:
                         description: "The window's length, 4 to 24. Change: InPlace."
@@ -153,9 +155,11 @@ spec:
                         type: array
                       schedule:
                         description: Holds absoluteMonthly, daily, relativeMonthly, weekly.
+                        nullable: true
                         properties:
                           absoluteMonthly:
                             description: Holds dayOfMonth, intervalMonths.
+                            nullable: true
                             properties:
                               dayOfMonth:
                                 description: "The window's date in the month. Change: InPlace."
@@ -166,6 +170,7 @@ spec:
                             type: object
                           daily:
                             description: Holds intervalDays.
+                            nullable: true
                             properties:
                               intervalDays:
                                 description: "Days between two windows. Change: InPlace."
@@ -173,6 +178,7 @@ spec:
                             type: object
                           relativeMonthly:
                             description: Holds dayOfWeek, intervalMonths, weekIndex.
+                            nullable: true
                             properties:
                               dayOfWeek:
                                 description: "The window's day in that week. One of Sunday, Monday, Tuesday, Wednesday, Thursday, Friday, Saturday. Change: InPlace."
@@ -186,6 +192,7 @@ spec:
                             type: object
                           weekly:
                             description: Holds dayOfWeek, intervalWeeks.
+                            nullable: true
                             properties:
                               dayOfWeek:
                                 description: "The window's day. One of Sunday, Monday, Tuesday, Wednesday, Thursday, Friday, Saturday. Change: InPlace."

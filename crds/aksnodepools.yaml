@@ -147,9 +147,11 @@ spec:
                 type: string
               properties:
                 description: The resource's properties, spelled as in Azure's REST reference and Bicep.
+                nullable: true
                 properties:
                   artifactStreamingProfile:
                     description: Holds enabled.
+                    nullable: true
                     properties:
                       enabled:
                         description: "Starts containers while their images still download. Change: Disruptive: nodes are reimaged."
@@ -168,6 +170,7 @@ spec:
                     type: integer
                   creationData:
                     description: Holds sourceResourceId.
+                    nullable: true
                     properties:
                       sourceResourceId:
                         description: "The pool snapshot that nodes are made from. Change: Disruptive: nodes are reimaged."
@@ -190,6 +193,7 @@ spec:
                     type: boolean
                   gatewayProfile:
                     description: Holds publicIPPrefixSize.
+                    nullable: true
                     properties:
                       publicIPPrefixSize:
                         description: "The prefix length of a Gateway pool's addresses, 28 to 31. Change: Disruptive: the effect is not documented."
@@ -200,12 +204,14 @@ spec:
                     type: string
                   gpuProfile:
                     description: Holds driver, nvidia.
+                    nullable: true
                     properties:
                       driver:
                         description: "Whether Azure installs the GPU driver. One of Install, None. Change: Replace."
                         type: string
                       nvidia:
                         description: Holds managementMode.
+                        nullable: true
                         properties:
                           managementMode:
                             description: "Whether Azure runs NVIDIA's device plugin and metrics. One of Unmanaged, Managed. Change: Replace."
@@ -219,6 +225,7 @@ spec:
                     description: >-
                       Holds allowedUnsafeSysctls, containerLogMaxFiles, containerLogMaxSizeMB,
                       cpuCfsQuota, cpuCfsQuotaPeriod, cpuManagerPolicy and more.
+                    nullable: true
                     properties:
                       allowedUnsafeSysctls:
                         description: "Unsafe sysctls, or patterns, that pods may set. Change: Replace."
@@ -263,6 +270,7 @@ spec:
                     description: >-
                       Holds swapFileSizeMB, sysctls, transparentHugePageDefrag,
                       transparentHugePageEnabled.
+                    nullable: true
                     properties:
                       swapFileSizeMB:
                         description: "The size of each node's swap file. Change: Replace."
@@ -271,6 +279,7 @@ spec:
                         description: >-
                           Holds fsAioMaxNr, fsFileMax, fsInotifyMaxUserWatches, fsNrOpen,
                           kernelThreadsMax, netCoreNetdevMaxBacklog and more.
+                        nullable: true
                         properties:
                           fsAioMaxNr:
                             description: "The sysctl fs.aio-max-nr. Change: Replace."
@@ -366,12 +375,14 @@ spec:
                     type: object
                   localDNSProfile:
                     description: Holds kubeDNSOverrides, mode, vnetDNSOverrides.
+                    nullable: true
                     properties:
                       kubeDNSOverrides:
                         additionalProperties:
                           description: >-
                             Holds cacheDurationInSeconds, forwardDestination, forwardPolicy, maxConcurrent,
                             protocol, queryLogging and more.
+                          nullable: true
                           properties:
                             cacheDurationInSeconds:
                               description: "How long answers are cached for this zone, for pods with dnsPolicy ClusterFirst. Change: Disruptive: nodes are reimaged."
@@ -399,6 +410,7 @@ spec:
                               type: integer
                           type: object
                         description: Entries by name.
+                        nullable: true
                         type: object
                       mode:
                         description: "A DNS cache on each node. One of Preferred, Required, Disabled. Change: Disruptive: nodes are reimaged."
@@ -408,6 +420,7 @@ spec:
                           description: >-
                             Holds cacheDurationInSeconds, forwardDestination, forwardPolicy, maxConcurrent,
                             protocol, queryLogging and more.
+                          nullable: true
                           properties:
                             cacheDurationInSeconds:
                               description: "How long answers are cached for this zone, for pods with dnsPolicy Default. Change: Disruptive: nodes are reimaged."
@@ -435,6 +448,7 @@ spec:
                               type: integer
                           type: object
                         description: Entries by name.
+                        nullable: true
                         type: object
                     type: object
                   maxCount:
@@ -454,6 +468,7 @@ spec:
                     type: string
                   networkProfile:
                     description: Holds allowedHostPorts, applicationSecurityGroups, dranet, nodePublicIPTags.
+                    nullable: true
                     properties:
                       allowedHostPorts:
                         description: "Host ports that are open from outside. Change: InPlace."
@@ -478,6 +493,7 @@ spec:
                         type: array
                       dranet:
                         description: Holds mode.
+                        nullable: true
                         properties:
                           mode:
                             description: "Whether Azure runs DRANET, for network devices claimed by pods. One of Unmanaged, Managed. Change: Disruptive: the effect is not documented."
@@ -504,6 +520,7 @@ spec:
                     additionalProperties:
                       type: string
                     description: "Labels on the nodes. Labels set by others are kept. Change: InPlace."
+                    nullable: true
                     type: object
                   nodePublicIPPrefixID:
                     description: "The prefix that those addresses come from. Change: Replace."
@@ -536,6 +553,7 @@ spec:
                     type: string
                   powerState:
                     description: Holds code.
+                    nullable: true
                     properties:
                       code:
                         description: "Stops or starts a User pool. One of Running, Stopped. Change: InPlace to start; Disruptive to stop."
@@ -555,6 +573,7 @@ spec:
                     type: string
                   securityProfile:
                     description: Holds enableSecureBoot, enableVTPM, sshAccess.
+                    nullable: true
                     properties:
                       enableSecureBoot:
                         description: "Boots only signed systems and drivers. Change: Disruptive: nodes are reimaged."
@@ -573,6 +592,7 @@ spec:
                     additionalProperties:
                       type: string
                     description: "Azure tags on the pool's machines. Tags set by others are kept. Change: InPlace."
+                    nullable: true
                     type: object
                   type:
                     description: "What Azure builds the pool from. One of VirtualMachineScaleSets, AvailabilitySet, VirtualMachines. Change: Replace. Invalid from AvailabilitySet, which migrates only as a whole cluster."
@@ -581,6 +601,7 @@ spec:
                     description: >-
                       Holds drainTimeoutInMinutes, maxSurge, maxUnavailable,
                       nodeSoakDurationInMinutes, undrainableNodeBehavior.
+                    nullable: true
                     properties:
                       drainTimeoutInMinutes:
                         description: "How long a node's drain may take. Change: InPlace."
@@ -600,9 +621,11 @@ spec:
                     type: object
                   virtualMachinesProfile:
                     description: Holds scale.
+                    nullable: true
                     properties:
                       scale:
                         description: Holds autoscale, manual.
+                        nullable: true
                         properties:
                           autoscale:
                             description: "Autoscaled ranges of a VirtualMachines pool, by size. Change: InPlace to add nodes; Disruptive to remove nodes or a size."
@@ -643,6 +666,7 @@ spec:
                     type: string
                   windowsProfile:
                     description: Holds disableOutboundNat.
+                    nullable: true
                     properties:
                       disableOutboundNat:
                         description: "Turns off OutboundNAT on Windows nodes. Change: Replace."

@@ -129,6 +129,7 @@ spec:
                 type: string
               properties:
                 description: The resource's properties, spelled as in Azure's REST reference and Bicep.
+                nullable: true
                 properties:
                   roles:
                     description: "Its roles, such as Microsoft.MachineLearningServices/workspaces/mlworkload. Change: InPlace."

@@ -19,14 +19,23 @@ pub fn fields_of(kind: Kind) -> impl FnMut(&mut Schema) {
 }
 
 fn members(node: &Node) -> Map<String, Value> {
-    node.declarable().map(|(key, child)| (key.into(), of_node(child))).collect()
+    node.declarable().map(|(key, child)| (key.into(), of_member(child))).collect()
+}
+
+/// Server-side apply turns an object into null when `{}` takes its last entry away, and then validates that.
+fn of_member(node: &Node) -> Value {
+    let mut schema = of_node(node);
+    if schema["type"] == "object" {
+        schema["nullable"] = true.into();
+    }
+    schema
 }
 
 fn of_node(node: &Node) -> Value {
     let Some(field) = node.field else {
         return match &node.any_key {
             Some(value) => {
-                json!({"type": "object", "description": "Entries by name.", "additionalProperties": of_node(value)})
+                json!({"type": "object", "description": "Entries by name.", "additionalProperties": of_member(value)})
             }
             None => {
                 let members = members(node);

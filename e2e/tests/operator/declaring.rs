@@ -207,6 +207,17 @@ async fn drift_is_put_back_where_declared_and_only_declared_tags_are_removed() {
 }
 
 #[tokio::test]
+async fn applying_an_empty_map_removes_its_last_entry() {
+    let t = Test::start().await;
+    let [cluster, system, user] = plain("prod");
+    t.create([cluster, system, user.clone().properties("nodeLabels: {tier: web}")]).await;
+
+    t.apply(user.properties("nodeLabels: {}")).await;
+    t.expect_writes(&["PUT agentPools/user"]).await;
+    assert_eq!(t.live(&pool_id("prod", "user"))["properties"]["nodeLabels"], Value::Null);
+}
+
+#[tokio::test]
 async fn a_tag_that_a_patch_does_not_remove_goes_with_a_put() {
     let t = Test::builder().sim(|config| config.switches.patch_replaces_tags = false).start().await;
     let [cluster, system, user] = plain("prod");

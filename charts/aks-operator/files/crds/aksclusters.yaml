@@ -181,6 +181,7 @@ spec:
                 type: object
               extendedLocation:
                 description: Holds name, type.
+                nullable: true
                 properties:
                   name:
                     description: "The edge zone that hosts the nodes. Change: Replace."
@@ -197,6 +198,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               identity:
                 description: Holds type, userAssignedIdentities.
+                nullable: true
                 properties:
                   type:
                     description: "The kind of managed identity that the control plane runs as. One of SystemAssigned, UserAssigned, None. Change: InPlace; Invalid back to None."
@@ -206,6 +208,7 @@ spec:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     description: "The control plane's identity: one resource id as the key, {} as the value. Change: InPlace."
+                    nullable: true
                     type: object
                 type: object
               kind:
@@ -244,11 +247,13 @@ spec:
                 type: string
               properties:
                 description: The resource's properties, spelled as in Azure's REST reference and Bicep.
+                nullable: true
                 properties:
                   aadProfile:
                     description: >-
                       Holds adminGroupObjectIDs, clientAppID, enableAzureRBAC, managed, serverAppID,
                       tenantID.
+                    nullable: true
                     properties:
                       adminGroupObjectIDs:
                         description: "Entra groups whose members are cluster admins. Change: InPlace."
@@ -274,20 +279,24 @@ spec:
                   addonProfiles:
                     additionalProperties:
                       description: Holds config, enabled.
+                      nullable: true
                       properties:
                         config:
                           additionalProperties:
                             type: string
                           description: "The addon's settings. Settings that are left out stay. Change: InPlace."
+                          nullable: true
                           type: object
                         enabled:
                           description: "Turns the addon on or off. An addon that is left out stays as it is. Change: InPlace."
                           type: boolean
                       type: object
                     description: Entries by name.
+                    nullable: true
                     type: object
                   aiToolchainOperatorProfile:
                     description: Holds enabled.
+                    nullable: true
                     properties:
                       enabled:
                         description: "KAITO, the AI toolchain operator. Change: InPlace."
@@ -297,6 +306,7 @@ spec:
                     description: >-
                       Holds authorizedIPRanges, disableRunCommand, enablePrivateCluster,
                       enablePrivateClusterPublicFQDN, enableVnetIntegration, privateDNSZone and more.
+                    nullable: true
                     properties:
                       authorizedIPRanges:
                         description: "The only ranges that may reach the API server; [] allows all. Change: InPlace."
@@ -327,6 +337,7 @@ spec:
                       Holds balance-similar-node-groups, daemonset-eviction-for-empty-nodes,
                       daemonset-eviction-for-occupied-nodes, expander, ignore-daemonsets-utilization,
                       max-empty-bulk-delete and more.
+                    nullable: true
                     properties:
                       balance-similar-node-groups:
                         description: "\"true\" keeps similar pools the same size. Change: InPlace."
@@ -391,6 +402,7 @@ spec:
                     type: object
                   autoUpgradeProfile:
                     description: Holds nodeOSUpgradeChannel, upgradeChannel.
+                    nullable: true
                     properties:
                       nodeOSUpgradeChannel:
                         description: "How nodes get operating system updates. One of None, Unmanaged, NodeImage, SecurityPatch. Change: Disruptive to or from Unmanaged; otherwise InPlace."
@@ -401,12 +413,15 @@ spec:
                     type: object
                   azureMonitorProfile:
                     description: Holds appMonitoring, containerInsights, metrics.
+                    nullable: true
                     properties:
                       appMonitoring:
                         description: Holds autoInstrumentation, openTelemetryLogsAndTraces, openTelemetryMetrics.
+                        nullable: true
                         properties:
                           autoInstrumentation:
                             description: Holds enabled.
+                            nullable: true
                             properties:
                               enabled:
                                 description: "Injects Application Insights into workloads. Change: InPlace."
@@ -414,6 +429,7 @@ spec:
                             type: object
                           openTelemetryLogsAndTraces:
                             description: Holds enabled, grpcPort, httpPort.
+                            nullable: true
                             properties:
                               enabled:
                                 description: "Takes OpenTelemetry logs and traces from workloads. Change: InPlace."
@@ -427,6 +443,7 @@ spec:
                             type: object
                           openTelemetryMetrics:
                             description: Holds enabled, grpcPort, httpPort.
+                            nullable: true
                             properties:
                               enabled:
                                 description: "Takes OpenTelemetry metrics from workloads. Change: InPlace."
@@ -443,6 +460,7 @@ spec:
                         description: >-
                           Holds containerNetworkLogs, disablePrometheusMetricsScraping, enabled,
                           logAnalyticsWorkspaceResourceId, syslogPort.
+                        nullable: true
                         properties:
                           containerNetworkLogs:
                             description: "Collects network flow logs. One of Disabled, Enabled. Change: InPlace."
@@ -462,9 +480,11 @@ spec:
                         type: object
                       metrics:
                         description: Holds controlPlane, enabled, kubeStateMetrics.
+                        nullable: true
                         properties:
                           controlPlane:
                             description: Holds enabled.
+                            nullable: true
                             properties:
                               enabled:
                                 description: "Collects the control plane's metrics. Change: InPlace."
@@ -475,6 +495,7 @@ spec:
                             type: boolean
                           kubeStateMetrics:
                             description: Holds metricAnnotationsAllowList, metricLabelsAllowlist.
+                            nullable: true
                             properties:
                               metricAnnotationsAllowList:
                                 description: "Kubernetes annotations that kube-state-metrics exposes. Change: InPlace."
@@ -487,6 +508,7 @@ spec:
                     type: object
                   bootstrapProfile:
                     description: Holds artifactSource, containerRegistryId.
+                    nullable: true
                     properties:
                       artifactSource:
                         description: "Whether nodes fetch their software through your registry. One of Cache, Direct. Change: InPlace; existing nodes get it at their next reimage."
@@ -518,6 +540,7 @@ spec:
                     type: string
                   hostedSystemProfile:
                     description: Holds enabled, nodeSubnetID, systemNodeSubnetID.
+                    nullable: true
                     properties:
                       enabled:
                         description: "Azure hosts the system pods of an Automatic cluster, so it needs no System pool. Change: Disruptive: the effect is not documented."
@@ -531,6 +554,7 @@ spec:
                     type: object
                   httpProxyConfig:
                     description: Holds enabled, httpProxy, httpsProxy, noProxy, trustedCa.
+                    nullable: true
                     properties:
                       enabled:
                         description: "false keeps the proxy's settings but stops using it. Change: Disruptive: nodes are reimaged."
@@ -553,6 +577,7 @@ spec:
                   identityProfile:
                     additionalProperties:
                       description: Holds clientId, objectId, resourceId.
+                      nullable: true
                       properties:
                         clientId:
                           description: "The identity's client id. Azure derives it from resourceId. Change: Sent at creation; never compared."
@@ -565,12 +590,15 @@ spec:
                           type: string
                       type: object
                     description: Entries by name.
+                    nullable: true
                     type: object
                   ingressProfile:
                     description: Holds gatewayAPI, webAppRouting.
+                    nullable: true
                     properties:
                       gatewayAPI:
                         description: Holds installation.
+                        nullable: true
                         properties:
                           installation:
                             description: "Installs the Gateway API's CRDs. One of Disabled, Standard. Change: InPlace."
@@ -578,6 +606,7 @@ spec:
                         type: object
                       webAppRouting:
                         description: Holds dnsZoneResourceIds, enabled, gatewayAPIImplementations, nginx.
+                        nullable: true
                         properties:
                           dnsZoneResourceIds:
                             description: "The DNS zones in which it keeps records. Change: InPlace."
@@ -589,9 +618,11 @@ spec:
                             type: boolean
                           gatewayAPIImplementations:
                             description: Holds appRoutingIstio.
+                            nullable: true
                             properties:
                               appRoutingIstio:
                                 description: Holds mode.
+                                nullable: true
                                 properties:
                                   mode:
                                     description: "Serves the Gateway API with Istio. One of Enabled, Disabled. Change: InPlace."
@@ -600,6 +631,7 @@ spec:
                             type: object
                           nginx:
                             description: Holds defaultIngressControllerType.
+                            nullable: true
                             properties:
                               defaultIngressControllerType:
                                 description: "How the default NGINX controller is exposed. One of AnnotationControlled, External, Internal, None. Change: InPlace."
@@ -612,12 +644,14 @@ spec:
                     type: string
                   linuxProfile:
                     description: Holds adminUsername, ssh.
+                    nullable: true
                     properties:
                       adminUsername:
                         description: "The SSH user on Linux nodes. Change: Disruptive with the first SSH key; otherwise Replace."
                         type: string
                       ssh:
                         description: Holds publicKeys.
+                        nullable: true
                         properties:
                           publicKeys:
                             description: "The SSH key of Linux nodes; one at most. Change: Disruptive: every managed Linux pool is reimaged in turn."
@@ -633,9 +667,11 @@ spec:
                     type: object
                   metricsProfile:
                     description: Holds costAnalysis.
+                    nullable: true
                     properties:
                       costAnalysis:
                         description: Holds enabled.
+                        nullable: true
                         properties:
                           enabled:
                             description: "Costs by namespace. Needs the Standard or Premium tier. Change: InPlace."
@@ -646,15 +682,18 @@ spec:
                     description: >-
                       Holds advancedNetworking, dnsServiceIP, dockerBridgeCidr, ipFamilies,
                       loadBalancerProfile, loadBalancerSku and more.
+                    nullable: true
                     properties:
                       advancedNetworking:
                         description: Holds enabled, observability, performance, security.
+                        nullable: true
                         properties:
                           enabled:
                             description: "Advanced Container Networking Services. Its parts go on with it unless set false. Change: InPlace."
                             type: boolean
                           observability:
                             description: Holds enabled.
+                            nullable: true
                             properties:
                               enabled:
                                 description: "Network metrics and flows. Change: InPlace."
@@ -662,6 +701,7 @@ spec:
                             type: object
                           performance:
                             description: Holds accelerationMode.
+                            nullable: true
                             properties:
                               accelerationMode:
                                 description: "eBPF host routing; needs Cilium. One of BpfVeth, None. Change: Disruptive: nodes are reimaged."
@@ -669,6 +709,7 @@ spec:
                             type: object
                           security:
                             description: Holds advancedNetworkPolicies, enabled, transitEncryption.
+                            nullable: true
                             properties:
                               advancedNetworkPolicies:
                                 description: "Which policies beyond layer 4 are enforced. One of L7, FQDN, None. Change: InPlace."
@@ -678,6 +719,7 @@ spec:
                                 type: boolean
                               transitEncryption:
                                 description: Holds type.
+                                nullable: true
                                 properties:
                                   type:
                                     description: "Encrypts pod traffic between nodes. One of WireGuard, None. Change: InPlace."
@@ -700,6 +742,7 @@ spec:
                         description: >-
                           Holds allocatedOutboundPorts, backendPoolType,
                           enableMultipleStandardLoadBalancers, idleTimeoutInMinutes, managedOutboundIPs, outboundIPPrefixes and more.
+                        nullable: true
                         properties:
                           allocatedOutboundPorts:
                             description: "SNAT ports for each node, up to 64000; 0 lets Azure choose. Change: InPlace."
@@ -715,6 +758,7 @@ spec:
                             type: integer
                           managedOutboundIPs:
                             description: Holds count, countIPv6.
+                            nullable: true
                             properties:
                               count:
                                 description: "How many outbound IPv4 addresses Azure makes. Change: InPlace."
@@ -725,6 +769,7 @@ spec:
                             type: object
                           outboundIPPrefixes:
                             description: Holds publicIPPrefixes.
+                            nullable: true
                             properties:
                               publicIPPrefixes:
                                 description: "Your own prefixes for outbound traffic. Change: InPlace."
@@ -739,6 +784,7 @@ spec:
                             type: object
                           outboundIPs:
                             description: Holds publicIPs.
+                            nullable: true
                             properties:
                               publicIPs:
                                 description: "Your own addresses for outbound traffic. Change: InPlace."
@@ -759,12 +805,14 @@ spec:
                         description: >-
                           Holds idleTimeoutInMinutes, managedOutboundIPProfile, outboundIPPrefixes,
                           outboundIPs, sku.
+                        nullable: true
                         properties:
                           idleTimeoutInMinutes:
                             description: "When the gateway closes an idle flow. Change: InPlace."
                             type: integer
                           managedOutboundIPProfile:
                             description: Holds count, countIPv6.
+                            nullable: true
                             properties:
                               count:
                                 description: "How many IPv4 addresses the gateway gets. Change: InPlace."
@@ -775,6 +823,7 @@ spec:
                             type: object
                           outboundIPPrefixes:
                             description: Holds publicIPPrefixes.
+                            nullable: true
                             properties:
                               publicIPPrefixes:
                                 description: "Resource ids of your own prefixes; needs StandardV2. Change: InPlace."
@@ -784,6 +833,7 @@ spec:
                             type: object
                           outboundIPs:
                             description: Holds publicIPs.
+                            nullable: true
                             properties:
                               publicIPs:
                                 description: "Resource ids of your own addresses; needs StandardV2. Change: InPlace."
@@ -831,6 +881,7 @@ spec:
                         type: array
                       staticEgressGatewayProfile:
                         description: Holds enabled.
+                        nullable: true
                         properties:
                           enabled:
                             description: "Allows pools of mode Gateway. Change: InPlace."
@@ -839,6 +890,7 @@ spec:
                     type: object
                   nodeProvisioningProfile:
                     description: Holds defaultNodePools, mode.
+                    nullable: true
                     properties:
                       defaultNodePools:
                         description: "Whether Azure keeps default Karpenter NodePools. None deletes their nodes. One of None, Auto. Change: Disruptive: nodes are reimaged."
@@ -852,6 +904,7 @@ spec:
                     type: string
                   nodeResourceGroupProfile:
                     description: Holds restrictionLevel.
+                    nullable: true
                     properties:
                       restrictionLevel:
                         description: "Whether people may change what is in the node resource group. One of Unrestricted, ReadOnly. Change: InPlace."
@@ -859,6 +912,7 @@ spec:
                     type: object
                   oidcIssuerProfile:
                     description: Holds enabled.
+                    nullable: true
                     properties:
                       enabled:
                         description: "Publishes the service account issuer, which workload identity needs. Change: InPlace to turn on; Invalid to turn off."
@@ -868,6 +922,7 @@ spec:
                     description: >-
                       Holds allowNetworkPluginKubenet, enabled, userAssignedIdentities,
                       userAssignedIdentityExceptions.
+                    nullable: true
                     properties:
                       allowNetworkPluginKubenet:
                         description: "Permits pod-managed identity on kubenet. Change: InPlace."
@@ -885,6 +940,7 @@ spec:
                               type: string
                             identity:
                               description: Holds clientId, objectId, resourceId.
+                              nullable: true
                               properties:
                                 clientId:
                                   description: "The managed identity's client id. Change: InPlace."
@@ -919,6 +975,7 @@ spec:
                               additionalProperties:
                                 type: string
                               description: "The labels of the pods. Change: InPlace."
+                              nullable: true
                               type: object
                           type: object
                         type: array
@@ -928,9 +985,11 @@ spec:
                     type: string
                   schedulerProfile:
                     description: Holds upstream.
+                    nullable: true
                     properties:
                       upstream:
                         description: Holds schedulerConfigMode.
+                        nullable: true
                         properties:
                           schedulerConfigMode:
                             description: "Whether a custom resource configures kube-scheduler. One of Default, ManagedByCRD. Change: InPlace."
@@ -941,9 +1000,11 @@ spec:
                     description: >-
                       Holds azureKeyVaultKms, customCATrustCertificates, defender, imageCleaner,
                       kubernetesResourceObjectEncryptionProfile, workloadIdentity.
+                    nullable: true
                     properties:
                       azureKeyVaultKms:
                         description: Holds enabled, keyId, keyVaultNetworkAccess, keyVaultResourceId.
+                        nullable: true
                         properties:
                           enabled:
                             description: "Encrypts Secrets in etcd with your Key Vault key. Change: InPlace; Invalid to turn off with an unversioned key."
@@ -965,12 +1026,14 @@ spec:
                         type: array
                       defender:
                         description: Holds logAnalyticsWorkspaceResourceId, securityGating, securityMonitoring.
+                        nullable: true
                         properties:
                           logAnalyticsWorkspaceResourceId:
                             description: "The workspace that Defender reports to. Change: InPlace."
                             type: string
                           securityGating:
                             description: Holds allowSecretAccess, enabled, identities.
+                            nullable: true
                             properties:
                               allowSecretAccess:
                                 description: "Lets the check read image pull Secrets. Change: InPlace."
@@ -988,6 +1051,7 @@ spec:
                                       type: string
                                     identity:
                                       description: Holds clientId, objectId, resourceId.
+                                      nullable: true
                                       properties:
                                         clientId:
                                           description: "The identity's client id. Change: InPlace."
@@ -1004,6 +1068,7 @@ spec:
                             type: object
                           securityMonitoring:
                             description: Holds enabled.
+                            nullable: true
                             properties:
                               enabled:
                                 description: "Defender's threat detection. Change: InPlace."
@@ -1012,6 +1077,7 @@ spec:
                         type: object
                       imageCleaner:
                         description: Holds enabled, intervalHours.
+                        nullable: true
                         properties:
                           enabled:
                             description: "Removes unused, vulnerable images from nodes. Change: InPlace."
@@ -1022,6 +1088,7 @@ spec:
                         type: object
                       kubernetesResourceObjectEncryptionProfile:
                         description: Holds infrastructureEncryption.
+                        nullable: true
                         properties:
                           infrastructureEncryption:
                             description: "Encrypts Kubernetes objects with a key that Azure keeps. One of Enabled. Change: InPlace to turn on; Invalid to turn off."
@@ -1029,6 +1096,7 @@ spec:
                         type: object
                       workloadIdentity:
                         description: Holds enabled.
+                        nullable: true
                         properties:
                           enabled:
                             description: "Lets pods sign in to Entra ID. Needs the OIDC issuer. Change: InPlace."
@@ -1037,17 +1105,21 @@ spec:
                     type: object
                   serviceMeshProfile:
                     description: Holds istio, mode.
+                    nullable: true
                     properties:
                       istio:
                         description: Holds certificateAuthority, components, revisions.
+                        nullable: true
                         properties:
                           certificateAuthority:
                             description: Holds plugin.
+                            nullable: true
                             properties:
                               plugin:
                                 description: >-
                                   Holds certChainObjectName, certObjectName, keyObjectName, keyVaultId,
                                   rootCertObjectName.
+                                nullable: true
                                 properties:
                                   certChainObjectName:
                                     description: "The certificate chain's name in the vault. Change: InPlace while the mesh is off; otherwise Invalid."
@@ -1068,6 +1140,7 @@ spec:
                             type: object
                           components:
                             description: Holds egressGateways, ingressGateways, proxyRedirectionMechanism.
+                            nullable: true
                             properties:
                               egressGateways:
                                 description: "Egress gateways. Change: InPlace."
@@ -1117,6 +1190,7 @@ spec:
                     type: object
                   servicePrincipalProfile:
                     description: Holds clientId.
+                    nullable: true
                     properties:
                       clientId:
                         description: "The service principal of a cluster without a managed identity. Change: Disruptive: every node is reimaged. Invalid with a managed identity."
@@ -1124,9 +1198,11 @@ spec:
                     type: object
                   storageProfile:
                     description: Holds blobCSIDriver, diskCSIDriver, fileCSIDriver, snapshotController.
+                    nullable: true
                     properties:
                       blobCSIDriver:
                         description: Holds enabled.
+                        nullable: true
                         properties:
                           enabled:
                             description: "The Blob Storage driver. Its volumes break without it. Change: InPlace."
@@ -1134,6 +1210,7 @@ spec:
                         type: object
                       diskCSIDriver:
                         description: Holds enabled.
+                        nullable: true
                         properties:
                           enabled:
                             description: "The Azure Disk driver. Its volumes break without it. Change: InPlace."
@@ -1141,6 +1218,7 @@ spec:
                         type: object
                       fileCSIDriver:
                         description: Holds enabled.
+                        nullable: true
                         properties:
                           enabled:
                             description: "The Azure Files driver. Its volumes break without it. Change: InPlace."
@@ -1148,6 +1226,7 @@ spec:
                         type: object
                       snapshotController:
                         description: Holds enabled.
+                        nullable: true
                         properties:
                           enabled:
                             description: "The volume snapshot controller. Change: InPlace."
@@ -1159,9 +1238,11 @@ spec:
                     type: string
                   upgradeSettings:
                     description: Holds overrideSettings.
+                    nullable: true
                     properties:
                       overrideSettings:
                         description: Holds forceUpgrade, until.
+                        nullable: true
                         properties:
                           forceUpgrade:
                             description: "Upgrades despite deprecated API use and disruption budgets, until the time given. Change: InPlace."
@@ -1173,6 +1254,7 @@ spec:
                     type: object
                   windowsProfile:
                     description: Holds adminUsername, enableCSIProxy, gmsaProfile, licenseType.
+                    nullable: true
                     properties:
                       adminUsername:
                         description: "The administrator account on Windows nodes. Change: Replace."
@@ -1182,6 +1264,7 @@ spec:
                         type: boolean
                       gmsaProfile:
                         description: Holds dnsServer, enabled, rootDomainName.
+                        nullable: true
                         properties:
                           dnsServer:
                             description: "The DNS server of the Active Directory domain. Change: Disruptive: nodes are reimaged."
@@ -1199,9 +1282,11 @@ spec:
                     type: object
                   workloadAutoScalerProfile:
                     description: Holds keda, verticalPodAutoscaler.
+                    nullable: true
                     properties:
                       keda:
                         description: Holds enabled.
+                        nullable: true
                         properties:
                           enabled:
                             description: "KEDA, the event-driven autoscaler. Change: InPlace."
@@ -1209,6 +1294,7 @@ spec:
                         type: object
                       verticalPodAutoscaler:
                         description: Holds enabled.
+                        nullable: true
                         properties:
                           enabled:
                             description: "The Vertical Pod Autoscaler. Change: InPlace."
@@ -1301,6 +1387,7 @@ spec:
                 type: object
               sku:
                 description: Holds name, tier.
+                nullable: true
                 properties:
                   name:
                     description: "Base is standard AKS; Automatic lets Azure run the nodes and most settings. One of Base, Automatic. Change: InPlace to Base; Disruptive to Automatic."
@@ -1322,6 +1409,7 @@ spec:
                 additionalProperties:
                   type: string
                 description: "Azure tags. Tags set by others are kept. Change: InPlace."
+                nullable: true
                 type: object
             required:
             - resourceGroup

@@ -129,6 +129,7 @@ spec:
                 type: string
               plan:
                 description: Holds name, product, promotionCode, publisher, version.
+                nullable: true
                 properties:
                   name:
                     description: "The Marketplace plan. Change: Invalid: fixed at creation."
@@ -148,6 +149,7 @@ spec:
                 type: object
               properties:
                 description: The resource's properties, spelled as in Azure's REST reference and Bicep.
+                nullable: true
                 properties:
                   autoUpgradeMinorVersion:
                     description: "Whether Azure installs new minor versions. Change: InPlace."
@@ -156,6 +158,7 @@ spec:
                     additionalProperties:
                       type: string
                     description: "The extension's settings. Settings that are left out stay. Change: InPlace."
+                    nullable: true
                     type: object
                   extensionType:
                     description: "What to install, such as microsoft.flux or microsoft.dapr. Change: Invalid: fixed at creation."
@@ -165,9 +168,11 @@ spec:
                     type: string
                   scope:
                     description: Holds cluster, namespace.
+                    nullable: true
                     properties:
                       cluster:
                         description: Holds releaseNamespace.
+                        nullable: true
                         properties:
                           releaseNamespace:
                             description: "The namespace of an extension that serves the whole cluster. Change: Invalid: fixed at creation."
@@ -175,6 +180,7 @@ spec:
                         type: object
                       namespace:
                         description: Holds targetNamespace.
+                        nullable: true
                         properties:
                           targetNamespace:
                             description: "The one namespace that the extension serves. Change: Invalid: fixed at creation."

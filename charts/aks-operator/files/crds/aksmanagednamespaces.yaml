@@ -129,6 +129,7 @@ spec:
                 type: string
               properties:
                 description: The resource's properties, spelled as in Azure's REST reference and Bicep.
+                nullable: true
                 properties:
                   adoptionPolicy:
                     description: "Whether a Kubernetes namespace of that name is taken over. One of Never, IfIdentical, Always. Change: InPlace."
@@ -137,9 +138,11 @@ spec:
                     additionalProperties:
                       type: string
                     description: "Annotations on the namespace. Annotations set by others are kept. Change: InPlace."
+                    nullable: true
                     type: object
                   defaultNetworkPolicy:
                     description: Holds egress, ingress.
+                    nullable: true
                     properties:
                       egress:
                         description: "Where its pods may connect. One of DenyAll, AllowAll, AllowSameNamespace. Change: InPlace."
@@ -150,6 +153,7 @@ spec:
                     type: object
                   defaultResourceQuota:
                     description: Holds cpuLimit, cpuRequest, memoryLimit, memoryRequest.
+                    nullable: true
                     properties:
                       cpuLimit:
                         description: "The sum of its pods' CPU limits. Change: InPlace."
@@ -171,6 +175,7 @@ spec:
                     additionalProperties:
                       type: string
                     description: "Labels on the namespace. Labels set by others are kept. Change: InPlace."
+                    nullable: true
                     type: object
                 type: object
               requireApprovalFor:
@@ -191,6 +196,7 @@ spec:
                 additionalProperties:
                   type: string
                 description: "Azure tags. Tags set by others are kept. Change: InPlace."
+                nullable: true
                 type: object
             required:
             - clusterRef
