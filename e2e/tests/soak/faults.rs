@@ -1,5 +1,7 @@
 //! Faults in Azure, and lost status.
 
+use std::time::Duration;
+
 use aks_e2e::harness::Value;
 use aks_e2e::sim::{Effect, Failure, Fault, Shape};
 use fastrand::Rng;
@@ -64,6 +66,7 @@ impl Round<'_> {
 
     pub fn stop_faults(&self) {
         self.sandbox.sim.clear_faults();
+        self.sandbox.sim.configure(|config| config.operation_time = Duration::from_millis(100));
         self.history.objects.keys().for_each(|id| self.sandbox.sim.block_drain(id, false));
     }
 }

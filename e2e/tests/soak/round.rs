@@ -17,7 +17,7 @@ use crate::replicas;
 use crate::tally::{Group, Tally};
 
 /// Steps keep pace with the operator and not with the clock, so that a slow machine plays as dense a history.
-const REQUESTS_PER_STEP: usize = 6;
+const REQUESTS_PER_STEP: usize = 10;
 /// How many sweeps a fleet must go without a write to be at rest, and to be given up on if it is not in order then.
 const QUIET_SWEEPS: usize = 3;
 const HOPELESS_SWEEPS: usize = 60;
@@ -71,13 +71,7 @@ impl<'a> Round<'a> {
         let plane = Arc::new(ControlPlane::temporary().await.unwrap());
         plane.install_crds().await.unwrap();
         let (switches, dir) = (Switches::random(seed), plane.dir().join("soak"));
-        let config = sim::Config {
-            switches: switches.clone(),
-            operation_time: Duration::from_millis(300),
-            page_size: 6,
-            throttle: false,
-            ..Default::default()
-        };
+        let config = sim::Config { switches: switches.clone(), page_size: 6, throttle: false, ..Default::default() };
         let sandbox = Sandbox::new(plane, &dir, Install::default(), config).await.unwrap();
         sandbox.grant_access().await.unwrap();
         let replicas = replicas::start(&sandbox).await;
@@ -108,6 +102,8 @@ impl<'a> Round<'a> {
             let near: Vec<_> = near.into_iter().filter(|other| pool_name(other).is_some() == wants_pool).collect();
             id = near[rng.usize(..near.len())];
             let enough = self.sandbox.sim.request_count() + REQUESTS_PER_STEP;
+            let operation_time = Duration::from_millis(rng.u64(50..1200));
+            self.sandbox.sim.configure(|config| config.operation_time = operation_time);
             self.step(id, &mut rng.fork()).await;
             if step == restart_at {
                 self.restart_api_server().await;
@@ -118,7 +114,8 @@ impl<'a> Round<'a> {
 
     async fn step(&mut self, id: &str, rng: &mut Rng) {
         let (name, happened) = match rng.u16(..1000) {
-            0..370 => ("edit", self.edit(id, rng).await),
+            0..335 => ("edit", self.edit(id, rng).await),
+            335..370 => ("wide edit", self.edit_widely(id, rng).await),
             370..450 => ("revert", self.revert(id).await),
             450..600 => ("approval", self.approve_family(id).await),
             600..650 => ("Secret change", self.change_secret(id, rng).await),

@@ -76,6 +76,23 @@ impl Round<'_> {
         true
     }
 
+    /// One commit that rolls many things at once: every pool of a cluster, or several clusters.
+    pub async fn edit_widely(&mut self, id: &str, rng: &mut Rng) -> bool {
+        let (ids, change): (Vec<_>, _) = if rng.bool() {
+            let change = json!({"properties": {"osSKU": pick(rng, &["Ubuntu", "AzureLinux"])}});
+            (self.family(id).into_iter().filter(|id| pool_name(id).is_some()).collect(), change)
+        } else {
+            let clusters = self.history.objects.keys().filter(|id| pool_name(id).is_none()).cloned();
+            (rng.choose_multiple(clusters, 6), json!({"rotate": {"certificates": rng.u16(..).to_string()}}))
+        };
+        for id in ids {
+            if let Version { spec, deleted: false, .. } = self.history.objects[&id].latest() {
+                self.apply(&id, spec.clone().with(&change)).await;
+            }
+        }
+        true
+    }
+
     pub async fn revert(&mut self, id: &str) -> bool {
         let [.., earlier, Version { deleted: false, .. }] = &self.history.objects[id].versions[..] else {
             return false;
