@@ -65,7 +65,7 @@ pub async fn run(args: &Args) -> Result<()> {
     for (resource, token) in waiting {
         let key = &resource.key;
         terminal::print(&report::describe(resource.plan().as_slice()))?;
-        if !args.yes && !confirms(&format!("Approve this plan of {key}?"))? {
+        if !args.yes && !confirms(&format!("Type yes to approve this plan of {key}:"))? {
             declined = true;
             continue;
         }
@@ -85,8 +85,10 @@ fn token(resource: &Resource) -> Option<&str> {
 }
 
 fn confirms(question: &str) -> io::Result<bool> {
-    eprint!("{question} Only \"yes\" does: ");
+    eprint!("{question} ");
     let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
+    if io::stdin().read_line(&mut answer)? == 0 {
+        eprintln!();
+    }
     Ok(answer.trim().eq_ignore_ascii_case("yes"))
 }
