@@ -201,7 +201,8 @@ fn paused(pause: Reason, state: &str, deleting: bool) -> Problem {
 
 /// No finalizer holds an object without saying how to let it go.
 pub fn with_release_hint(problem: Problem) -> Problem {
-    let hint = "To remove the object and leave the Azure resource as it is, set spec.deletionPolicy to Keep";
+    let hint = "To remove the object and leave the Azure resource as it is, set spec.deletionPolicy to Keep \
+                (during a replacement, also spec.suspend to true)";
     match problem.reason {
         Reason::Applying => problem,
         reason => reason.because(format!("{}. {hint}", problem.message)),

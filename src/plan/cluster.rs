@@ -159,7 +159,9 @@ fn reset_service_principal(draft: &mut Draft, live: &Value, differences: &mut Ve
     }
     let effect = Effect::rolling("resetting the service principal reimages every node");
     let new_secret = one_off::secret(draft, SERVICE_PRINCIPAL, effect);
-    if new_id.is_none() && new_secret.is_none() {
+    // A reset that failed may have left either secret in Azure, even if the spec has gone back since.
+    let failed = draft.object.failure.as_ref().filter(|_| live::is_failed(live)).map(|failure| failure.action);
+    if new_id.is_none() && new_secret.is_none() && failed != Some(Action::ResetServicePrincipal) {
         return None;
     }
     let Some(source) = source else {

@@ -288,6 +288,8 @@ impl<'a> Draft<'a> {
             let invalid = self.plan.changes.iter().filter(|change| change.effect.impact == Impact::Invalid);
             self.errors.extend(invalid.map(|change| format!("spec.{change}: {}", change.effect.why)));
             self.plan.problems.splice(0..0, self.errors.drain(..).map(|error| Reason::Invalid.because(error)));
+        }
+        if !self.object.deleting || next.as_ref().is_some_and(|step| !step.secrets.is_empty()) {
             one_off::check_secrets(&mut self);
         }
         let approved = approval::check(&mut self, &mut next);
@@ -313,7 +315,7 @@ impl<'a> Draft<'a> {
         plan.next = next.filter(|_| goes_ahead);
         let replacing = plan.verdict == Verdict::Replace && goes_ahead;
         plan.holds_finalizer = match self.object.deleting {
-            true => self.deletes || plan.underway && replacing,
+            true => self.deletes || plan.underway && plan.pause.is_none(),
             false => !keeps_resource_if_deleted || plan.underway || replacing,
         };
         self.plan

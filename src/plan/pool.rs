@@ -67,6 +67,12 @@ fn update(draft: &mut Draft, pool: &Pool, outlook: &Outlook) -> Option<Step> {
         let effect = Effect::in_place("the pool is no longer being deleted");
         differences.push(Difference::new(&format!("properties.tags.{}", tag::RETIRING), mark, Value::Null, effect));
         draft.plan.changes.extend(differences.last().map(Difference::change));
+        // The autoscaler adds nodes only for pending pods, so it would leave a drained pool below its minimum.
+        let least = draft.declared.count("properties.minCount").filter(|_| live::autoscales(&draft.declared));
+        if let Some(least) = least.filter(|least| pool.nodes() < *least) {
+            differences.push(Difference::new("properties.count", pool.nodes(), least, Effect::IN_PLACE));
+            draft.plan.changes.extend(differences.last().map(Difference::change));
+        }
     }
     let version = upgrade::pool(draft, Version::of_pool(live), outlook);
     let reimages = reimages(draft, pool);

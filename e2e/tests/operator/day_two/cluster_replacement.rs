@@ -135,3 +135,27 @@ async fn a_create_that_azure_refuses_is_shown_and_then_goes_through() {
     expect_sent(t, "prod", &["/dnsPrefix"], &["PUT cluster mended"]).await;
     t.all_ready().await;
 }
+
+#[tokio::test]
+async fn an_object_that_loses_its_secret_halfway_says_how_to_let_go_and_its_successor_finishes() {
+    let t = &start().await;
+    let [secret, cluster] = with_service_principal("prod", "first-secret");
+    t.create([secret.clone(), cluster.clone(), pool("prod", "system")]).await;
+    let manifests = [secret, cluster.properties("dnsPrefix: new"), pool("prod", "system")];
+    t.sim.hold("");
+    t.apply(manifests.clone()).await;
+    t.approve("cluster/prod").await;
+    accepted(t, "cluster/prod").await;
+    for object in &manifests {
+        t.delete(&object.reference()).await;
+    }
+    t.sim.release();
+    assert_says(&t.stalled("cluster/prod", "SecretMissing").await, &["no Secret prod-sp", "spec.suspend to true"]);
+    t.patch_spec("cluster/prod", "suspend: true").await;
+    t.gone("cluster/prod").await;
+    t.expect_writes(&["DELETE cluster"]).await;
+
+    t.apply(manifests).await;
+    t.all_ready().await;
+    t.expect_writes(&["PUT cluster"]).await;
+}

@@ -209,3 +209,16 @@ async fn the_operators_own_credential_reloads_without_a_restart() {
     t.patch_properties("pool/prod-user", "count: 3").await;
     t.expect_writes(&["PUT agentPools/user"]).await;
 }
+
+#[tokio::test]
+async fn going_back_to_the_old_secret_after_a_failed_reset_resets_again() {
+    let t = &start().await;
+    t.create(signing_in("prod")).await;
+    t.sim.fail_next(Failure::new("/reset", "InvalidServicePrincipal", "The secret is wrong.").times(4));
+    t.apply(secret("prod-sp", "secret", "mistyped-secret")).await;
+    stalled_on(t, "cluster/prod", "OperationFailed", "The secret is wrong.").await;
+    t.expect_writes(&[RESET; 4]).await;
+    t.apply(secret("prod-sp", "secret", "first-secret")).await;
+    expect_sent(t, "prod", &["/secret"], &["POST resetServicePrincipalProfile first-secret"]).await;
+    t.all_ready().await;
+}

@@ -96,7 +96,7 @@ async fn a_blocked_drain_keeps_the_pool_unless_its_spec_waives_the_budgets() {
         t.patch_spec("pool/waived-user", "ignorePodDisruptionBudgets: true").await;
         t.gone("pool/waived-user").await;
         assert_eq!(sent(t, "waived", SHOWN), FLOW.script[2..]);
-        assert!(writes_to(t, "waived")[0].url.ends_with("&ignore-pod-disruption-budget=true"));
+        assert!(t.sim.writes_under(&cluster_id("waived"))[0].url.ends_with("&ignore-pod-disruption-budget=true"));
     })
     .await;
 }
@@ -152,4 +152,41 @@ async fn a_cluster_is_deleted_even_if_its_secret_went_first() {
     retry(t, "cluster/prod").await;
     all_gone(t).await;
     t.expect_writes(&["DELETE cluster"; 5]).await;
+}
+
+#[tokio::test]
+async fn pools_that_deallocate_are_stopped_or_hold_virtual_machines_are_deleted_too() {
+    under_either_belief(async |t| {
+        let machines = json!({
+            "type": "VirtualMachines", "vmSize": null, "count": null,
+            "virtualMachinesProfile": {"scale": {"manual": [{"size": SMALL, "count": 2}]}},
+        });
+        let kinds = [("parks", json!({"scaleDownMode": "Deallocate"})), ("stopped", json!({})), ("machines", machines)];
+        let manifests = |(name, kind): (&str, Value)| {
+            [cluster(name), pool(name, "system"), deletable(pool(name, "user")).properties(kind)]
+        };
+        t.create(kinds.map(manifests).concat()).await;
+        t.patch_properties("pool/stopped-user", "powerState: {code: Stopped}").await;
+        t.ready("pool/stopped-user").await;
+        t.sim.clear_requests();
+        let deleted = async |name: &str, shown: &[&str], steps: &[&str]| {
+            t.delete(&object(name, "user")).await;
+            t.gone(&object(name, "user")).await;
+            expect_sent(t, name, shown, &[steps, &["DELETE agentPools/user"]].concat()).await;
+        };
+        tokio::join!(
+            deleted(
+                "parks",
+                &["/scaleDownMode", "/count"],
+                &["PUT agentPools/user Delete 2", "PUT agentPools/user Delete 0"]
+            ),
+            deleted("stopped", &["/powerState/code"], &["PUT agentPools/user Stopped"]),
+            deleted(
+                "machines",
+                &["/virtualMachinesProfile/scale/manual/0/count"],
+                &["PUT agentPools/user 2", "PUT agentPools/user 0"]
+            ),
+        );
+    })
+    .await;
 }

@@ -43,11 +43,6 @@ fn object(cluster: &str, part: &str) -> String {
     if part == "cluster" { format!("cluster/{cluster}") } else { format!("pool/{cluster}-{part}") }
 }
 
-fn writes_to(t: &Test, cluster: &str) -> Vec<Request> {
-    let below = format!("{}/", cluster_id(cluster));
-    t.sim.writes().into_iter().filter(|write| format!("{}/", write.path()).starts_with(&below)).collect()
-}
-
 /// Each write to a cluster, followed by those of the `shown` properties that its body has.
 fn sent(t: &Test, cluster: &str, shown: &[&str]) -> Vec<String> {
     let describe = |write: &Request| {
@@ -55,7 +50,7 @@ fn sent(t: &Test, cluster: &str, shown: &[&str]) -> Vec<String> {
         let words = values.map(|value| value.as_str().map_or_else(|| value.to_string(), String::from));
         [summary(write)].into_iter().chain(words).collect::<Vec<_>>().join(" ").replace("Standard_", "")
     };
-    writes_to(t, cluster).iter().map(describe).collect()
+    t.sim.writes_under(&cluster_id(cluster)).iter().map(describe).collect()
 }
 
 /// Asserts that these are all the writes to a cluster, and still are after a whole further sweep.

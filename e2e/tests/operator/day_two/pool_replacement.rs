@@ -257,3 +257,23 @@ async fn two_approved_pools_are_replaced_one_after_the_other() {
     let system = STEPS.map(|step| step.replace(STAND_IN, "sy0dc8").replace("user", "system"));
     expect_sent(t, "prod", SHOWN, &[STEPS, system.each_ref().map(String::as_str)].concat()).await;
 }
+
+#[tokio::test]
+async fn an_object_that_is_deleted_while_its_replacement_is_stuck_says_how_to_let_go() {
+    let t = &start().await;
+    t.create(plain("prod")).await;
+    t.sim.block_drain(&pool_id("prod", "user"), true);
+    enlarge(t, "pool/prod-user").await;
+    t.stalled("pool/prod-user", "OperationFailed").await;
+    t.delete("pool/prod-user").await;
+    stalled_on(t, "pool/prod-user", "OperationFailed", "spec.suspend to true").await;
+    t.patch_spec("pool/prod-user", "suspend: true").await;
+    t.gone("pool/prod-user").await;
+    assert_eq!(pool_names(t, "prod"), ["system", STAND_IN, "user"]);
+
+    t.sim.finish_running();
+    t.sim.block_drain(&pool_id("prod", "user"), false);
+    t.sim.clear_requests();
+    t.apply(pool("prod", "user").properties(json!({"vmSize": LARGE}))).await;
+    expect_sent(t, "prod", SHOWN, &STEPS[2..]).await;
+}
