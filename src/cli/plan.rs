@@ -51,7 +51,7 @@ pub async fn run(args: &Args) -> Result<ExitCode> {
         Some(azure) => azure.clusters(&[], &ids).await?,
         None => Bodies::load(&args.azure.live)?,
     };
-    let planner = Planner { bodies, azure, settings: &args.azure.settings };
+    let planner = Planner { bodies, azure, settings: &args.azure.settings, format: args.output };
     let progress = terminal::progress("Clusters planned");
     let planned = stream::iter(groups).map(|group| planner.entries(group)).buffered(AT_ONCE);
     let clusters = planned.inspect(|_| progress.inc(1)).try_collect().await?;
@@ -74,6 +74,7 @@ struct Planner<'a> {
     bodies: Bodies,
     azure: Option<Azure>,
     settings: &'a Settings,
+    format: Format,
 }
 
 impl Planner<'_> {
@@ -95,6 +96,7 @@ impl Planner<'_> {
         entries[0].warnings.extend(unanswered.into_iter().filter_map(|(_, why)| why));
         entries[0].unmanaged_pools = now.unmanaged_pools;
         entries.iter_mut().zip(group.errors).for_each(|(entry, errors)| entry.refuse(errors));
+        entries.iter_mut().for_each(|entry| entry.trim_for(self.format));
         entries.extend(group.others);
         Ok(entries)
     }

@@ -188,6 +188,13 @@ impl Entry {
         }
     }
 
+    /// Only JSON shows request bodies, and they are most of a large plan's memory.
+    pub fn trim_for(&mut self, format: Format) {
+        if format != Format::Json {
+            self.steps.iter_mut().chain(&mut self.steps_once_approved).for_each(|step| step.body = None);
+        }
+    }
+
     fn is_quiet(&self) -> bool {
         let nothing_to_read = self.warnings.is_empty() && self.not_evaluated.is_empty();
         self.verdict == Verdict::NoChange
