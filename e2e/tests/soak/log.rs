@@ -118,7 +118,7 @@ impl Log {
 }
 
 impl Run<'_> {
-    pub fn id(&self) -> &str {
+    pub fn target(&self) -> &str {
         &self.operation.resource
     }
 }

@@ -57,8 +57,8 @@ impl Tally {
             self.count(if request.is_write() { Group::FaultsOnWrites } else { Group::FaultsOnReads }, fault);
         }
         for run in log.runs() {
-            let kind = match pool_name(run.id()) {
-                Some(_) if stands_in_for(&resource(run.after, run.id())).is_some() => "stand-in",
+            let kind = match pool_name(run.target()) {
+                Some(_) if stands_in_for(&resource(run.after, run.target())).is_some() => "stand-in",
                 Some(_) => "pool",
                 None => "cluster",
             };
@@ -71,7 +71,7 @@ impl Tally {
                 run.write.ended.map(|end| &log.events[end].kind)
             {
                 // A delete cancels what runs inside the resource, and that is no fault of our making.
-                let error = resource(after, run.id())["properties"]["status"].to_string();
+                let error = resource(after, run.target())["properties"]["status"].to_string();
                 if !run.succeeded && (error.contains(FAILURE_CODE) || error.contains("PodDrainFailure")) {
                     self.count(Group::FaultsOnWrites, format!("operation {status}"));
                 }

@@ -23,7 +23,7 @@ struct Ledger<'a> {
 pub fn check(history: &History, log: &Log) -> Vec<Violation> {
     let mut ledger = Ledger::default();
     let judged = log.runs().filter_map(|run| {
-        let fault = match pool_name(run.id()) {
+        let fault = match pool_name(run.target()) {
             None => ledger.cluster(history, &run),
             Some(_) => ledger.pool(history, log, &run),
         };
@@ -32,7 +32,7 @@ pub fn check(history: &History, log: &Log) -> Vec<Violation> {
     let mut violations: Vec<_> = judged.collect();
     for event in log.events.iter().filter(|event| event.principal == CLIENT_ID) {
         let asked =
-            |run: Run| run.id() == event.resource && run.operation.action == Action::Delete && run.at < event.time;
+            |run: Run| run.target() == event.resource && run.operation.action == Action::Delete && run.at < event.time;
         if matches!(event.kind, EventKind::PoolDeleted { .. }) && !log.runs().any(asked) {
             violations.push(Violation::new(Rule::Deletion, &event.resource, "a cluster write left the pool out"));
         }
@@ -42,9 +42,9 @@ pub fn check(history: &History, log: &Log) -> Vec<Violation> {
 
 /// Whether the write empties the pool or marks it for that. No manifest declares zero nodes.
 pub fn retires(run: &Run) -> bool {
-    let pool = resource(run.after, run.id());
+    let pool = resource(run.after, run.target());
     let marked = !at(&pool, "/properties/tags/aks-operator-retiring").is_null();
-    pool_name(run.id()).is_some() && (run.operation.action == Action::Delete || marked || at(&pool, COUNT) == 0)
+    pool_name(run.target()).is_some() && (run.operation.action == Action::Delete || marked || at(&pool, COUNT) == 0)
 }
 
 fn policy_allows(history: &History, run: &Run, id: &str) -> bool {
@@ -56,7 +56,7 @@ fn policy_allows(history: &History, run: &Run, id: &str) -> bool {
 
 impl<'a> Ledger<'a> {
     fn cluster(&mut self, history: &'a History, run: &Run<'a>) -> Option<&'static str> {
-        let (id, uid) = (run.id(), text(at(run.before, "/properties/resourceUID")));
+        let (id, uid) = (run.target(), text(at(run.before, "/properties/resourceUID")));
         if run.operation.action != Action::Delete || policy_allows(history, run, id) || self.doomed.contains(uid) {
             return None;
         }
@@ -71,7 +71,7 @@ impl<'a> Ledger<'a> {
     }
 
     fn pool(&mut self, history: &'a History, log: &Log, run: &Run) -> Option<&'static str> {
-        let (id, pool) = (run.id(), resource(run.after, run.id()));
+        let (id, pool) = (run.target(), resource(run.after, run.target()));
         if run.operation.action == Action::Delete && !run.operation.shrinks.is_empty() {
             return Some("takes nodes that were not drained");
         }

@@ -41,7 +41,7 @@ impl Violation {
     }
 
     fn by(rule: Rule, run: &Run, what: &str) -> Self {
-        Self::new(rule, run.id(), format!("the {:?} at {} {what}", run.operation.action, clock(run.at)))
+        Self::new(rule, run.target(), format!("the {:?} at {} {what}", run.operation.action, clock(run.at)))
     }
 }
 

@@ -25,7 +25,7 @@ pub fn check(history: &History, log: &Log) -> Vec<Violation> {
             violations.push(Violation::by(
                 Rule::OneRollPerCluster,
                 run,
-                &format!("rolls beside {}", short(other.id())),
+                &format!("rolls beside {}", short(other.target())),
             ));
         }
         // A cluster whose object has been deleted is no longer of the fleet.
@@ -42,7 +42,7 @@ pub fn check(history: &History, log: &Log) -> Vec<Violation> {
         }
     }
     for run in log.runs().filter(|run| run.operation.action == Action::Create) {
-        if pools(run.after, run.id()).filter(|(_, pool)| stands_in_for(pool).is_some()).count() > 1 {
+        if pools(run.after, run.target()).filter(|(_, pool)| stands_in_for(pool).is_some()).count() > 1 {
             violations.push(Violation::by(Rule::OneRollPerCluster, &run, "begins a second replacement"));
         }
     }

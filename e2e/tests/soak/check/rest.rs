@@ -64,9 +64,9 @@ impl Facts<'_> {
     /// The operator's operations on the resource, on its stand-in, and on its cluster.
     fn runs(&self) -> impl DoubleEndedIterator<Item = Run<'_>> {
         self.log.runs().filter(|run| {
-            let stands_in = || stand_in(run.after, self.id).is_some_and(|(id, _)| id == run.id());
+            let stands_in = || stand_in(run.after, self.id).is_some_and(|(id, _)| id == run.target());
             run.operation.cluster == cluster_of(self.id)
-                && (run.id() == self.id || run.id() == cluster_of(self.id) || stands_in())
+                && (run.target() == self.id || run.target() == cluster_of(self.id) || stands_in())
         })
     }
 
@@ -127,7 +127,8 @@ impl Facts<'_> {
             "Invalid" => self.is_invalid(),
             "NotFound" => self.live.is_null() && self.spec["origin"] == "Adopt",
             "OperationFailed" => {
-                let own = self.runs().rfind(|run| (run.id() == cluster_of(self.id)) == pool_name(self.id).is_none());
+                let own =
+                    self.runs().rfind(|run| (run.target() == cluster_of(self.id)) == pool_name(self.id).is_none());
                 own.is_some_and(|run| !run.succeeded) || (suspended || stopped) && is_failed(&self.live)
             }
             "NotConverging" => self.runs().filter(|run| run.succeeded).count() >= 3 && self.difference().is_some(),

@@ -27,7 +27,7 @@ pub fn check(history: &History, log: &Log) -> Vec<Violation> {
             violations.extend(repeated_reset(history, log, &run));
             continue;
         };
-        let Some(story) = history.objects.get(run.id()) else {
+        let Some(story) = history.objects.get(run.target()) else {
             violations.push(Violation::by(Rule::RepeatedRotation, &run, "reimages a pool that no object declares"));
             continue;
         };
@@ -36,7 +36,7 @@ pub fn check(history: &History, log: &Log) -> Vec<Violation> {
         if run.operation.action == Action::UpgradeNodeImage {
             values.push(at(run.before, "/tags/aks-operator-reimage"));
         }
-        let key = |value: &str| (run.id().to_owned(), *field, value.to_owned());
+        let key = |value: &str| (run.target().to_owned(), *field, value.to_owned());
         let is_due = |value: &&str| {
             let forgotten = |since| is_forgotten(story, field, value, since, run.at);
             ran.get(&key(value)).is_none_or(|since| forgotten(*since) || approved_again(story, *since, &run))
@@ -71,7 +71,7 @@ pub fn is_one_off(path: &str) -> bool {
 
 /// The last write that gave the cluster `id` its service principal's secret before `time`, and that secret.
 pub fn held_secret<'a>(log: &'a Log, id: &str, time: Timestamp) -> Option<(Run<'a>, &'a str)> {
-    log.runs().rev().filter(|run| run.id() == id && run.at < time).find_map(|run| {
+    log.runs().rev().filter(|run| run.target() == id && run.at < time).find_map(|run| {
         let secret = match run.operation.action {
             Action::Create => at(&run.write.request.body, "/properties/servicePrincipalProfile/secret"),
             Action::ResetServicePrincipal if run.succeeded => &run.write.request.body["secret"],
@@ -83,8 +83,8 @@ pub fn held_secret<'a>(log: &'a Log, id: &str, time: Timestamp) -> Option<(Run<'
 
 fn repeated_reset(history: &History, log: &Log, run: &Run) -> Option<Violation> {
     let (earlier, held) =
-        held_secret(log, run.id(), run.at).filter(|_| run.operation.action == Action::ResetServicePrincipal)?;
-    let (story, since) = (&history.objects[run.id()], earlier.write.read_at);
+        held_secret(log, run.target(), run.at).filter(|_| run.operation.action == Action::ResetServicePrincipal)?;
+    let (story, since) = (&history.objects[run.target()], earlier.write.read_at);
     // After a wipe the operator takes another value of the Secret for the one that Azure holds.
     let misled = story.wipes.iter().any(|wipe| *wipe > since) && story.secrets.iter().any(|secret| secret != held);
     let repeats = run.write.request.body["secret"] == held && !misled && !approved_again(story, since, run);

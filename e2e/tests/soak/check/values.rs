@@ -35,10 +35,10 @@ pub fn is_azures(pointer: &str) -> bool {
 
 fn undeclared_changes(history: &History, log: &Log, run: &Run) -> Vec<String> {
     let mut found = Vec::new();
-    let cluster = cluster_of(run.id()).to_owned();
-    for id in pools(run.before, run.id()).map(|(id, _)| id).chain([cluster]) {
+    let cluster = cluster_of(run.target()).to_owned();
+    for id in pools(run.before, run.target()).map(|(id, _)| id).chain([cluster]) {
         let (before, after) = (resource(run.before, &id), resource(run.after, &id));
-        let sent = resource(&run.write.request.body, if id == run.id() { cluster_of(&id) } else { &id });
+        let sent = resource(&run.write.request.body, if id == run.target() { cluster_of(&id) } else { &id });
         let pointers: BTreeSet<_> = leaves(&before).into_keys().chain(leaves(&after).into_keys()).collect();
         for pointer in &pointers {
             let (from, to) = (at(&before, pointer), at(&after, pointer));
@@ -57,7 +57,7 @@ fn is_asked_for(history: &History, run: &Run, id: &str, pointer: &str, to: &Valu
     // Whether the pool may be retired is the rule on deletions.
     let in_replacement = stands_in_for(&resource(run.after, id)).is_some() || stand_in(run.after, id).is_some();
     let is_size = [COUNT, AUTOSCALING, "/properties/minCount", "/properties/maxCount"].contains(&pointer);
-    if id == run.id() && (retires(run) && (is_size || pointer == MODE) || in_replacement && pointer == COUNT) {
+    if id == run.target() && (retires(run) && (is_size || pointer == MODE) || in_replacement && pointer == COUNT) {
         return true;
     }
     let path = format!("properties.agentPoolProfiles[{}].orchestratorVersion", pool_name(id).unwrap_or_default());
@@ -69,7 +69,7 @@ fn is_asked_for(history: &History, run: &Run, id: &str, pointer: &str, to: &Valu
     }
     let Some(story) = history.objects.get(id) else { return false };
     // Only the written object's version is a precondition; of the others the operator may hold older ones.
-    let versions = if id == run.id() { story.during(run.write.read_at, run.at) } else { story.until(run.at) };
+    let versions = if id == run.target() { story.during(run.write.read_at, run.at) } else { story.until(run.at) };
     let was_declared = story.until(run.at).iter().any(|version| !at(&version.spec, pointer).is_null());
     versions.iter().any(|version| {
         let wanted = at(&version.spec, pointer);
@@ -87,18 +87,18 @@ fn is_asked_for(history: &History, run: &Run, id: &str, pointer: &str, to: &Valu
 
 /// Whether someone else changed the value after the operator's read, and Azure gave no eTag that could tell.
 fn lost_a_race(log: &Log, run: &Run, id: &str, pointer: &str) -> bool {
-    let etag = if pool_name(run.id()).is_some() { "/properties/eTag" } else { "/eTag" };
+    let etag = if pool_name(run.target()).is_some() { "/properties/eTag" } else { "/eTag" };
     let unguarded = !log.switches.etags || run.operation.action == Action::Create;
     log.events_of(id).filter(|event| (run.write.read_at..run.at).contains(&event.time)).any(|event| {
         let EventKind::Changed { before, after } = &event.kind else { return false };
         let moved = |id, pointer| at(&resource(before, id), pointer) != at(&resource(after, id), pointer);
-        moved(id, pointer) && (unguarded || !moved(run.id(), etag))
+        moved(id, pointer) && (unguarded || !moved(run.target(), etag))
     })
 }
 
 fn unasked_power_change(history: &History, run: &Run) -> Option<String> {
     let state = if run.operation.action == Action::Start { "Running" } else { "Stopped" };
-    let asked = history.objects[run.id()]
+    let asked = history.objects[run.target()]
         .during(run.write.read_at, run.at)
         .iter()
         .any(|version| version.spec["powerState"] == state);
@@ -107,14 +107,14 @@ fn unasked_power_change(history: &History, run: &Run) -> Option<String> {
 
 /// What a resource that is made in a replacement lacks of the one that it follows.
 fn not_carried_over(log: &Log, run: &Run) -> Vec<String> {
-    let (id, new) = (run.id(), resource(run.after, run.id()));
+    let (id, new) = (run.target(), resource(run.after, run.target()));
     let (pointer, old) = if pool_name(id).is_some() {
         let old = stands_in_for(&new)
             .map(|name| pool_id(cluster_of(id), name))
             .or(stand_in(run.before, id).map(|(id, _)| id));
         (format!("/properties/nodeLabels/{OUTSIDE_KEY}"), old.map(|old| (resource(run.before, &old), old)))
     } else {
-        let last = log.runs().rfind(|earlier| earlier.id() == id && earlier.at < run.at);
+        let last = log.runs().rfind(|earlier| earlier.target() == id && earlier.at < run.at);
         let replaced = |last: &Run| {
             last.operation.action == Action::Delete
                 && at(&new, "/tags/aks-operator-approved") != at(last.before, "/tags/aks-operator-approved")
