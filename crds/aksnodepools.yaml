@@ -1000,13 +1000,21 @@ spec:
                       - to
                       type: object
                     type: array
+                  disrupts:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: How many nodes are drained, reimaged or stopped, by pool.
+                    type: object
                   losses:
                     description: What a replacement or deletion loses.
                     items:
                       type: string
                     type: array
                   steps:
-                    description: The writes that remain, in order.
+                    description: >-
+                      The writes that remain, in order. While approval is lacking, those that it
+                      would lead to.
                     items:
                       type: string
                     type: array

@@ -126,9 +126,12 @@ pub struct PlanStatus {
     /// The fields that differ.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<ChangeStatus>,
-    /// The writes that remain, in order.
+    /// The writes that remain, in order. While approval is lacking, those that it would lead to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<String>,
+    /// How many nodes are drained, reimaged or stopped, by pool.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub disrupts: BTreeMap<String, i64>,
     /// What a replacement or deletion loses.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub losses: Vec<String>,

@@ -79,17 +79,13 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     async fn entries(&self, group: Group) -> Result<Vec<Entry>> {
-        let Some(mut family) = group.family else { return Ok(group.others) };
+        let Some(family) = group.family else { return Ok(group.others) };
         let mut world = World::at(jiff::Timestamp::now(), self.bodies.get(Kind::Cluster, &family.id.to_string())?);
         let mut unanswered = Vec::new();
         let now = self.plan(&family, &mut world, &mut unanswered).await?;
         let mut entries: Vec<_> = now.objects.iter().map(Entry::from).collect();
 
-        // A plan that waits for approval has no steps, yet whoever approves wants to see them.
-        if now.objects.iter().any(|planned| planned.verdict == Verdict::NeedsApproval) {
-            for (object, planned) in family.objects.iter_mut().zip(&now.objects) {
-                object.approval = planned.approval_token.clone();
-            }
+        if let Some(family) = crate::plan::once_approved(&family, &now) {
             let approved = self.plan(&family, &mut world, &mut unanswered).await?;
             entries.iter_mut().zip(&approved.objects).for_each(|(entry, planned)| entry.foresee(planned));
         }

@@ -20,7 +20,10 @@ const MOST_ITEMS: usize = 60;
 
 /// Sets the parts of status that do not depend on what is sent.
 pub fn describe(unit: &mut Unit, seen: &Seen) {
-    for (object, planned) in unit.objects.iter_mut().zip(&seen.plan.objects) {
+    let settings = &unit.context.options.settings;
+    let approved =
+        plan::once_approved(&unit.family, &seen.plan).map(|family| plan::plan(&family, &seen.world, settings));
+    for (index, (object, planned)) in unit.objects.iter_mut().zip(&seen.plan.objects).enumerate() {
         if planned.kind.is_child() && !planned.lookups.is_empty() {
             continue;
         }
@@ -30,7 +33,8 @@ pub fn describe(unit: &mut Unit, seen: &Seen) {
         if planned.kind == Kind::Cluster {
             status.outputs.unmanaged_pools = seen.plan.unmanaged_pools.clone();
         }
-        status.plan = Some(plan_status(planned));
+        let approved = approved.as_ref().filter(|_| planned.verdict == Verdict::NeedsApproval);
+        status.plan = Some(plan_status(planned, approved.map_or(planned, |plan| &plan.objects[index])));
         status.record = Some(planned.record.clone());
         if planned.verdict == Verdict::NoChange && planned.busy.is_none() {
             status.failure = None;
@@ -217,7 +221,8 @@ fn listed(changes: &[Change], limit: usize) -> String {
     shorten(&lines.join("; "), limit)
 }
 
-fn plan_status(planned: &ObjectPlan) -> PlanStatus {
+/// `ahead` is the same plan with any approval given.
+fn plan_status(planned: &ObjectPlan, ahead: &ObjectPlan) -> PlanStatus {
     let lines = |lines: &mut dyn Iterator<Item = &String>| {
         lines.take(MOST_ITEMS).map(|line| shorten(&redact::text(line), 1000)).collect()
     };
@@ -232,7 +237,12 @@ fn plan_status(planned: &ObjectPlan) -> PlanStatus {
         verdict: planned.verdict,
         approval_token: planned.approval_token.clone().filter(|_| planned.verdict == Verdict::NeedsApproval),
         changes: planned.changes.iter().take(MOST_ITEMS).map(change).collect(),
-        steps: lines(&mut planned.steps.iter().map(|step| &step.summary)),
+        steps: lines(&mut ahead.steps.iter().map(|step| &step.summary)),
+        disrupts: ahead
+            .disrupts
+            .iter()
+            .map(|(pool, nodes)| (pool.clone(), (*nodes).try_into().unwrap_or(i64::MAX)))
+            .collect(),
         losses: lines(&mut planned.losses.iter()),
         warnings: lines(&mut planned.warnings.iter()),
     }

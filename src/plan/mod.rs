@@ -36,7 +36,7 @@ pub use schedule::runnable;
 pub use step::{Method, Precondition, Step};
 pub use validate::{Declared, declared, nearest, not_a_string};
 
-use crate::api::Kind;
+use crate::api::{Kind, Verdict};
 
 /// More rounds than the longest real plan has: a hundred pools, each replaced in eight steps.
 const MOST_ROUNDS: usize = 1000;
@@ -48,6 +48,18 @@ pub fn plan(family: &Family, world: &World, settings: &Settings) -> Plan {
         list_steps(&mut plan, family.clone(), world.clone(), settings);
     }
     plan
+}
+
+/// The family with every approval given that `plan` waits for, if it waits for any. Such a plan has no steps, yet
+/// whoever approves wants to see them.
+pub fn once_approved(family: &Family, plan: &Plan) -> Option<Family> {
+    plan.objects.iter().any(|planned| planned.verdict == Verdict::NeedsApproval).then(|| {
+        let mut family = family.clone();
+        for (object, planned) in family.objects.iter_mut().zip(&plan.objects) {
+            object.approval = planned.approval_token.clone();
+        }
+        family
+    })
 }
 
 /// What differs now, and each object's next step.

@@ -145,6 +145,11 @@ async fn a_replacement_is_refused_with_its_reasons_and_nothing_beside_it_is_appl
         assert!(message.contains(part), "{part:?} is not in {message:?}");
     }
     assert_eq!(t.event("pool/prod-user", "ApprovalRequired").await, message);
+    let plan = t.status("pool/prod-user").await["plan"].take();
+    assert_eq!(
+        (&plan["steps"][2], &plan["disrupts"]),
+        (&json!("drain pool user by scaling it to zero"), &json!({"user": 2}))
+    );
 
     t.patch_properties("pool/prod-system", "count: 3").await;
     t.ready("pool/prod-system").await;

@@ -167,6 +167,7 @@ impl Entry {
             changes: changes.collect(),
             steps: plan.steps.iter().map(|summary| Step { summary: summary.clone(), ..Step::default() }).collect(),
             losses: plan.losses.clone(),
+            disrupts: plan.disrupts.iter().map(|(pool, nodes)| (pool.clone(), nodes.unsigned_abs())).collect(),
             ..Self::new(key, plan.verdict)
         }
     }
