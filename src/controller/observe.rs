@@ -109,8 +109,8 @@ async fn plan_for(unit: &mut Unit<'_>, mut world: World) -> Seen {
         object.record = status.record.clone();
         object.operation = status.operation.clone();
         object.failure = status.failure.clone();
-        let succeeded = status.writes.iter().rfind(|write| write.result == WriteResult::Succeeded);
-        object.last_success = succeeded.map(|write| write.summary.clone());
+        let last = |result| Some(status.writes.iter().rfind(|write| write.result == result)?.summary.clone());
+        (object.last_success, object.last_failure) = (last(WriteResult::Succeeded), last(WriteResult::Failed));
     }
     let options = &unit.context.options;
     let (mut asked, mut unread) = (BTreeSet::new(), None);

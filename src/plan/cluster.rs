@@ -90,7 +90,9 @@ fn update(draft: &mut Draft, live: &Value, claim: Option<Difference>, outlook: &
         let rotation = rotations(draft);
         // A failed upgrade or rotation is repeated as itself; anything else is cured by sending the cluster again.
         let repeats = |step: &&Step| recovery.is_some_and(|(action, _)| action == step.action);
-        let repeated = upgrade.iter().chain(&rotation).chain(&start).chain(&stop).find(repeats).cloned();
+        // Azure may show the version that it failed to reach, which must not pass for leave to take the next.
+        let failed_hop = upgrade.iter().filter(|hop| draft.object.last_failure.as_ref() == Some(&hop.summary));
+        let repeated = failed_hop.chain(&rotation).chain(&start).chain(&stop).find(repeats).cloned();
         let fields = fields(draft, live, &differences, recovery);
         let key_rollout = finish_key_rollout(draft, live);
         reset.or(repeated).or(fields).or(upgrade).or(rotation).or(key_rollout)

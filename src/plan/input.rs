@@ -91,6 +91,8 @@ pub struct Object {
     pub failure: Option<Failure>,
     /// The summary of our last write that succeeded.
     pub last_success: Option<String>,
+    /// And of the last that failed.
+    pub last_failure: Option<String>,
     /// Other managing AksClusters with the same target.
     pub rivals: Vec<Rival>,
 }
@@ -109,6 +111,7 @@ impl Object {
             operation: None,
             failure: None,
             last_success: None,
+            last_failure: None,
             rivals: Vec::new(),
         }
     }

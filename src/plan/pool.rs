@@ -98,6 +98,10 @@ fn update(draft: &mut Draft, pool: &Pool, outlook: &Outlook) -> Option<Step> {
         None
     } else {
         let recovery = draft.recovery(live);
+        let begins_reimage = !reimages.is_empty() && recovery.is_none();
+        let blocker = upgrade::blocker(draft.scene, &pool.name).filter(|_| begins_reimage);
+        let version = if blocker.is_some() { PoolMove::Wait } else { version };
+        blocker.into_iter().for_each(|what| draft.wait_for(what));
         let next = next_update(draft, pool, &differences, version, reimages);
         match recovery {
             Some((action, rolls))

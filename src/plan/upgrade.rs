@@ -93,8 +93,11 @@ fn is_lts(cluster: &Value) -> bool {
     cluster.is("properties.supportPlan", "AKSLongTermSupport")
 }
 
-/// An upgrade stops at the first failure, and does not run beside a replacement.
-fn blocker(scene: &Scene, except: &str) -> Option<String> {
+/// An upgrade or a round of reimages stops at the first failure, and does not run beside a replacement.
+pub fn blocker(scene: &Scene, except: &str) -> Option<String> {
+    if live::is_failed(scene.cluster()) {
+        return Some("the cluster, which has failed, to recover".into());
+    }
     scene.pools.iter().filter(|pool| pool.name != except).find_map(|pool| match pool.stands_in_for() {
         _ if live::is_failed(&pool.body) => Some(format!("pool {}, which has failed, to recover", pool.name)),
         Some(replaced) => Some(format!("the replacement of pool {replaced}")),

@@ -178,6 +178,33 @@ async fn the_ssh_key_reaches_managed_linux_pools_and_status_names_the_rest() {
 }
 
 #[tokio::test]
+async fn a_blocked_drain_holds_the_ssh_key_and_a_rotation_at_that_step() {
+    under_either_belief(async |t| {
+        t.create([&(SSH_KEY_FLOW.manifests)("key", false)[..], &plain("certs")].concat()).await;
+        t.sim.configure(|config| config.offer.node_image = "202701.04.0".into());
+        let blocked = async |cluster: &str, part: &str, failed: &[&str], rest: &[&str]| {
+            stalled_on(t, &object(cluster, part), "OperationFailed", "PodDrainFailure").await;
+            expect_sent(t, cluster, &[], failed).await;
+            assert!(!t.get(&object(cluster, "cluster")).await.is("Ready"));
+            t.sim.block_drain(&pool_id(cluster, "system"), false);
+            retry(t, &object(cluster, part)).await;
+            t.ready(&object(cluster, "cluster")).await;
+            expect_sent(t, cluster, &[], &[failed, rest].concat()).await;
+        };
+        ["key", "certs"].iter().for_each(|cluster| t.sim.block_drain(&pool_id(cluster, "system"), true));
+        t.apply((SSH_KEY_FLOW.manifests)("key", true)).await;
+        t.patch_spec("cluster/certs", "rotate: {certificates: january}").await;
+        let (key, rotate) = ([&["PUT cluster"][..], &[REIMAGE_SYSTEM; 4]].concat(), [ROTATION_FLOW.script[1]; 4]);
+        tokio::join!(
+            blocked("key", "system", &key, &SSH_KEY_FLOW.script[1..]),
+            blocked("certs", "cluster", &rotate, &rotate[..1]),
+        );
+        t.all_ready().await;
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn the_ssh_keys_rollout_ends_even_if_a_patch_removes_no_tag() {
     let t = &contrary(builder()).start().await;
     t.create((SSH_KEY_FLOW.manifests)("prod", false)).await;

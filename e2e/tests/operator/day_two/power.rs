@@ -97,5 +97,10 @@ async fn a_failed_stop_that_shows_as_stopped_stalls_until_the_cluster_is_started
     t.sim.fail_next(Failure::new("/start", "InternalError", "Try again."));
     t.patch_spec("cluster/prod", "powerState: Running").await;
     t.expect_writes(&["POST start", "PUT cluster"]).await;
+    // Nothing tells a pool that failed with the start from one that was left halfway through a roll.
+    for pool in ["system", "user"] {
+        t.approve(&object("prod", pool)).await;
+        t.expect_writes(&[&format!("PUT agentPools/{pool}")]).await;
+    }
     t.all_ready().await;
 }

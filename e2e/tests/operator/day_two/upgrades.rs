@@ -33,6 +33,11 @@ fn at(name: &str, version: &str) -> [Value; 3] {
     [cluster(name).properties(json!({"kubernetesVersion": version})), pool("user"), pool("system")]
 }
 
+fn on_channel(name: &str) -> [Value; 3] {
+    let [cluster, user, system] = at(name, "1.33");
+    [cluster.properties("autoUpgradeProfile: {upgradeChannel: patch}"), user, system]
+}
+
 async fn upgrade(t: &Test, name: &str, version: &str, pools: &[&str]) {
     for pool in pools {
         t.patch_properties(&object(name, pool), json!({"orchestratorVersion": version})).await;
@@ -64,7 +69,7 @@ async fn pools_roll_only_if_they_ask_and_only_when_the_skew_demands() {
 #[tokio::test]
 async fn an_upgrade_stops_at_the_first_failure_and_goes_on_from_there() {
     under_either_belief(async |t| {
-        t.create([at("plane", "1.32"), at("pool", "1.34")].concat()).await;
+        t.create([at("plane", "1.32"), at("pool", "1.34"), on_channel("whole")].concat()).await;
         let control_plane = async {
             t.sim.fail_next(Failure::new("/plane?", "UpgradeFailed", "A webhook is down.").times(4));
             upgrade(t, "plane", "1.35", &["system", "user"]).await;
@@ -85,7 +90,17 @@ async fn an_upgrade_stops_at_the_first_failure_and_goes_on_from_there() {
             retry(t, "pool/pool-system").await;
             expect_sent(t, "pool", SHOWN, &[&failed, &FLOW.script[3..]].concat()).await;
         };
-        tokio::join!(control_plane, pool);
+        let whole = async {
+            t.sim.block_drain(&pool_id("whole", "user"), true);
+            upgrade(t, "whole", "1.35", &["system", "user"]).await;
+            stalled_on(t, "cluster/whole", "OperationFailed", "PodDrainFailure").await;
+            let failed = ["PUT cluster 1.34 1.34"; 4];
+            expect_sent(t, "whole", SHOWN, &failed).await;
+            t.sim.block_drain(&pool_id("whole", "user"), false);
+            retry(t, "cluster/whole").await;
+            expect_sent(t, "whole", SHOWN, &[&failed[..], &[failed[0], "PUT cluster 1.35 1.35"]].concat()).await;
+        };
+        tokio::join!(control_plane, pool, whole);
         t.all_ready().await;
     })
     .await;
@@ -114,10 +129,6 @@ async fn an_impossible_upgrade_is_invalid_before_any_write() {
 #[tokio::test]
 async fn under_a_channel_the_whole_cluster_moves_and_a_pool_that_did_not_ask_needs_approval() {
     under_either_belief(async |t| {
-        let on_channel = |name| {
-            let [cluster, user, system] = at(name, "1.33");
-            [cluster.properties("autoUpgradeProfile: {upgradeChannel: patch}"), user, system]
-        };
         t.create([on_channel("asked"), on_channel("unasked")].concat()).await;
         upgrade(t, "asked", "1.35", &["system", "user"]).await;
         upgrade(t, "unasked", "1.35", &["system"]).await;
