@@ -21,7 +21,7 @@ use crate::{
 const MOST_ATTEMPTS: i32 = 4;
 const BREAKER_WRITES: usize = 3;
 const HOUR: Duration = Duration::from_secs(3600);
-/// How long a new cluster's objects must have been left alone, so that it is made with all the pools of one apply.
+/// The least time that the objects of one commit are given to arrive.
 const APPLY_TIME: Duration = Duration::from_secs(1);
 /// The least time that a deleted member gives its AksCluster to be deleted too, as when a whole file is.
 const DELETION_GRACE: Duration = Duration::from_secs(3);
@@ -90,7 +90,7 @@ fn brakes(unit: &Unit, seen: &Seen, index: usize, step: &Step) -> Hold {
         .or_else(|| setback(unit, index, step))
         .or_else(|| breaker(&unit.objects[index].status.writes, unit.objects[index].entry.generation, step))
         .or_else(|| window(unit, seen, index, step))
-        .or_else(|| rest_of_the_apply(unit, index, step))
+        .or_else(|| rest_of_the_apply(unit, seen, index, step))
 }
 
 fn failure(unit: &Unit, seen: &Seen, index: usize, step: &Step) -> Hold {
@@ -176,9 +176,13 @@ fn window(unit: &Unit, seen: &Seen, index: usize, step: &Step) -> Hold {
     }
 }
 
-fn rest_of_the_apply(unit: &Unit, index: usize, step: &Step) -> Hold {
-    let edited = unit.context.queue.edited_at(unit.key).filter(|_| index == 0 && step.action == Action::Create)?;
-    let left = APPLY_TIME.checked_sub(edited.elapsed())?;
+/// The objects of one commit arrive one by one. A new cluster should have all its pools, and no node should roll for
+/// half a change: a new secret without its client id, or a pool's version without its cluster's change window.
+fn rest_of_the_apply(unit: &Unit, seen: &Seen, index: usize, step: &Step) -> Hold {
+    let disrupts = step.impact > Impact::InPlace && !step.grows && !seen.plan.objects[index].underway;
+    let edited =
+        unit.context.queue.edited_at(unit.key).filter(|_| disrupts || index == 0 && step.action == Action::Create)?;
+    let left = APPLY_TIME.max(unit.context.options.poll_interval / 2).checked_sub(edited.elapsed())?;
     Some((Reason::Waiting.because(format!("about to {}", step.summary)), Some(left)))
 }
 

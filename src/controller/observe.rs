@@ -33,7 +33,7 @@ pub async fn observe(unit: &mut Unit<'_>, news: News, polls: &follow::Polls) -> 
     read_secrets(unit).await?;
     start_slow_sweep_if_due(unit);
     let saved = context.saved.get(context, &unit.family).await?;
-    let listed = news.listed.filter(|_| !news.edited && saved.is_none() && unit.objects.iter().all(is_idle));
+    let listed = news.listed.filter(|_| !news.woken && saved.is_none() && unit.objects.iter().all(is_idle));
     if let Some(cluster) = listed.and_then(|listed| serde_json::from_str(listed.get()).ok()) {
         let seen = plan_for(unit, World::at(Timestamp::now(), Some(cluster))).await;
         if is_enough(unit, &seen.plan) {

@@ -37,8 +37,8 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
 /// Why a family was woken, if not by its own timer.
 #[derive(Default)]
 pub struct News {
-    /// One of its objects or Secrets has changed.
-    pub edited: bool,
+    /// One of its objects or Secrets has changed, or its turn to roll has come.
+    pub woken: bool,
     /// The sweep has seen a change.
     pub swept: bool,
     /// The cluster as the sweep's list showed it.
@@ -87,11 +87,14 @@ impl Queue {
 
     pub fn edited(&self, key: Key) {
         if self.is_open.load(Ordering::SeqCst) {
-            let mut inboxes = self.inboxes.lock();
-            let inbox = inboxes.entry(key.clone()).or_default();
-            (inbox.news.edited, inbox.edited_at) = (true, Some(Instant::now()));
-            self.schedule(key, Instant::now());
+            self.inboxes.lock().entry(key.clone()).or_default().edited_at = Some(Instant::now());
+            self.wake(key);
         }
+    }
+
+    pub fn wake(&self, key: Key) {
+        self.inboxes.lock().entry(key.clone()).or_default().news.woken = true;
+        self.schedule(key, Instant::now());
     }
 
     pub fn edited_at(&self, key: &Key) -> Option<Instant> {

@@ -14,7 +14,7 @@ use super::{
 };
 
 pub async fn reconcile(context: &Context, key: &Key, memory: &mut Memory, news: News) -> kube::Result<()> {
-    let must_look = news.edited || news.swept || memory.look_at.is_some_and(|at| at <= Instant::now());
+    let must_look = news.woken || news.swept || memory.look_at.is_some_and(|at| at <= Instant::now());
     let Some(mut unit) = Unit::gather(context, key, memory).await? else { return Ok(()) };
     let polls = follow::poll(&mut unit).await;
     if !must_look && polls.all_running() {

@@ -54,6 +54,6 @@ impl Rolls {
         METRICS.rolling_clusters.set(places.holders.len() as i64);
         let free = (context.options.max_concurrent_rolls as usize).saturating_sub(places.holders.len());
         let next = free.min(places.waiting.len());
-        places.waiting.drain(..next).for_each(|key| context.queue.edited(key));
+        places.waiting.drain(..next).for_each(|key| context.queue.wake(key));
     }
 }

@@ -164,6 +164,18 @@ async fn a_replacement_is_refused_with_its_reasons_and_nothing_beside_it_is_appl
 }
 
 #[tokio::test]
+async fn a_disruptive_change_waits_for_the_rest_of_its_commit_and_more_nodes_do_not() {
+    let t = Test::builder().flag("--poll-interval", "1h").start().await;
+    t.create(portal_cluster(&t, "{}")).await;
+    t.patch_properties("pool/prod-user", "count: 1").await;
+    assert!(t.reconciling("pool/prod-user", "Waiting").await.starts_with("about to update pool user"));
+    t.patch_spec("cluster/prod", "requireApprovalFor: Disruptive").await;
+    t.stalled("pool/prod-user", "ApprovalRequired").await;
+    t.patch_properties("pool/prod-system", "count: 3").await;
+    t.expect_writes(&["PUT agentPools/system"]).await;
+}
+
+#[tokio::test]
 async fn a_new_ssh_key_is_never_a_replacement() {
     let t = Test::start().await;
     let profile =
