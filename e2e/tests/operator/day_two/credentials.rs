@@ -182,6 +182,7 @@ async fn a_blocked_drain_holds_the_ssh_key_and_a_rotation_at_that_step() {
     under_either_belief(async |t| {
         t.create([&(SSH_KEY_FLOW.manifests)("key", false)[..], &plain("certs")].concat()).await;
         t.sim.configure(|config| config.offer.node_image = "202701.04.0".into());
+        t.sim.configure(|config| config.switches.patch_replaces_tags = true);
         let blocked = async |cluster: &str, part: &str, failed: &[&str], rest: &[&str]| {
             stalled_on(t, &object(cluster, part), "OperationFailed", "PodDrainFailure").await;
             expect_sent(t, cluster, &[], failed).await;
