@@ -27,7 +27,7 @@ use super::{
 use crate::api::{AksCredential, Kind};
 
 /// Small pages keep the peak of memory low.
-const PAGE: u32 = 100;
+const PAGE: u32 = 50;
 
 /// Starts every watch, and returns when each has delivered its first list.
 pub async fn start(context: &Arc<Context>) {
