@@ -191,8 +191,8 @@ impl Table<'_> {
         for (command, name) in
             [("import", "import"), ("validate", "validate"), ("status", "status"), ("plan --base", "plan_base")]
         {
-            self.row(&format!("`{command}`: growth in time per cluster"), AtMost(LINEAR), |r| {
-                let (growth, unit, detail) = r.growth(&format!("{name}.wall"))?;
+            self.row(&format!("`{command}`: growth in CPU time per cluster"), AtMost(LINEAR), |r| {
+                let (growth, unit, detail) = r.growth(&format!("{name}.cpu"))?;
                 Some((growth, unit, format!("{detail}; {} MiB", number(r.get(&format!("{name}.peak"))?))))
             });
         }
