@@ -66,6 +66,7 @@ impl Round<'_> {
 
     pub fn stop_faults(&self) {
         self.sandbox.sim.clear_faults();
+        self.sandbox.sim.release();
         self.sandbox.sim.configure(|config| config.operation_time = Duration::from_millis(100));
         self.history.objects.keys().for_each(|id| self.sandbox.sim.block_drain(id, false));
     }

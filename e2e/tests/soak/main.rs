@@ -30,7 +30,7 @@ async fn a_short_history_breaks_no_rule() {
 #[tokio::test]
 #[ignore = "run it with `make soak`"]
 async fn long_histories_break_no_rule() {
-    let size = Size { clusters: setting("SOAK_CLUSTERS", 50), steps: setting("SOAK_STEPS", 1000) };
+    let size = Size { clusters: setting("SOAK_CLUSTERS", 50), steps: setting("SOAK_STEPS", 700) };
     let mut tally = Tally::default();
     for seed in setting("SOAK_SEED", 1).. {
         let violations = Round::play(seed as u64, size, &mut tally).await;

@@ -12,7 +12,7 @@ pub const ROLL_CAP: usize = 3;
 pub async fn start(sandbox: &Sandbox) -> [Operator; 2] {
     let flags = [
         ("--max-concurrent-rolls", &*ROLL_CAP.to_string()),
-        ("--lease-duration", "9s"),
+        ("--lease-duration", "15s"),
         ("--sweep-interval", "500ms"),
         ("--retry-delay", "200ms"),
         // Hours pass in seconds here, which no token bucket allows for.

@@ -18,8 +18,11 @@ use crate::tally::{Group, Tally};
 
 /// Steps keep pace with the operator and not with the clock, so that a slow machine plays as dense a history.
 const REQUESTS_PER_STEP: usize = 10;
-/// How many sweeps a fleet must go without a write to be at rest, and to be given up on if it is not in order then.
+/// In steps.
+const LONGEST_HOLD: usize = 20;
+/// How many sweeps a fleet must go without a write to be at rest.
 const QUIET_SWEEPS: usize = 3;
+/// After this many with nothing happening in Azure, a fleet that is not in order never will be.
 const HOPELESS_SWEEPS: usize = 60;
 /// More writes than any object needs to settle, a replacement after four failures included.
 const MOST_WRITES_IN_CALM: usize = 60;
@@ -51,8 +54,12 @@ impl<'a> Round<'a> {
         let mut round = Self::start(seed, tally).await;
         round.storm(size, &mut Rng::with_seed(seed)).await;
         round.stop_faults();
-        let mut violations = round.calm().await;
-        violations.extend(check::safety(&round.history, &round.log));
+        round.log.follow(&round.sandbox.sim);
+        let mut violations = check::safety(&round.history, &round.log);
+        if violations.is_empty() {
+            violations = round.calm().await;
+            violations.extend(check::safety(&round.history, &round.log));
+        }
         round.tally.count_log(&round.log);
         if !violations.is_empty() {
             println!("{:?}", round.log.switches);
@@ -92,6 +99,8 @@ impl<'a> Round<'a> {
         for index in 0..size.clusters {
             self.add_cluster(index, rng).await;
         }
+        let exists = async |round: &Self| (round.sandbox.sim.cluster_ids().len() == size.clusters).then_some(());
+        self.wait("fleet", exists).await;
         let ids: Vec<_> = self.history.objects.keys().cloned().collect();
         let (restart_at, mut id) = (rng.usize(size.steps / 4..size.steps), &ids[0]);
         for step in 0..size.steps {
@@ -105,6 +114,9 @@ impl<'a> Round<'a> {
             let operation_time = Duration::from_millis(rng.u64(50..1200));
             self.sandbox.sim.configure(|config| config.operation_time = operation_time);
             self.step(id, &mut rng.fork()).await;
+            if step % LONGEST_HOLD == 0 {
+                self.sandbox.sim.release();
+            }
             if step == restart_at {
                 self.restart_api_server().await;
             }
@@ -171,25 +183,30 @@ impl<'a> Round<'a> {
 
     async fn settle(&mut self) -> Result<Objects, Vec<Violation>> {
         self.log.follow(&self.sandbox.sim);
-        let (calm_from, mut quiet) = (self.log.writes.len(), 0);
+        let (calm_from, mut quiet, mut idle) = (self.log.writes.len(), 0, 0);
         loop {
-            let before = self.log.writes.len();
+            let (writes, events) = (self.log.writes.len(), self.log.events.len());
             self.sweep().await;
             self.log.follow(&self.sandbox.sim);
             let endless = check::endless_writes(&self.log.writes[calm_from..], MOST_WRITES_IN_CALM);
             if !endless.is_empty() {
                 return Err(endless);
             }
-            quiet =
-                if self.log.writes.len() == before && self.sandbox.sim.running().is_empty() { quiet + 1 } else { 0 };
-            if quiet > 0 && quiet % QUIET_SWEEPS == 0 {
+            let is_idle = self.log.events.len() == events && self.sandbox.sim.running().is_empty();
+            idle = if is_idle { idle + 1 } else { 0 };
+            quiet = if is_idle && self.log.writes.len() == writes { quiet + 1 } else { 0 };
+            let hopeless = idle >= HOPELESS_SWEEPS;
+            if hopeless || quiet > 0 && quiet % QUIET_SWEEPS == 0 {
                 let objects = self.objects().await;
                 let violations = check::rest(&self.history, &self.log, &objects);
-                if violations.is_empty() {
-                    return Ok(objects);
-                } else if quiet >= HOPELESS_SWEEPS {
+                if !violations.is_empty() && hopeless {
                     return Err(violations);
+                } else if violations.is_empty() && quiet >= QUIET_SWEEPS {
+                    return Ok(objects);
                 }
+            }
+            if idle >= 2 * HOPELESS_SWEEPS {
+                return Err(check::endless_writes(&self.log.writes[calm_from..], 0));
             }
         }
     }

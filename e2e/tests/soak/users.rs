@@ -86,6 +86,8 @@ impl Round<'_> {
             (rng.choose_multiple(clusters, 6), json!({"rotate": {"certificates": rng.u16(..).to_string()}}))
         };
         for id in ids {
+            // Rolls take long, and so overlap if they may, however slow the machine is.
+            self.sandbox.sim.hold(&format!("{id}{}", if pool_name(&id).is_some() { "?" } else { "/rotate" }));
             if let Version { spec, deleted: false, .. } = self.history.objects[&id].latest() {
                 self.apply(&id, spec.clone().with(&change)).await;
             }
