@@ -34,11 +34,12 @@ pub async fn rest(stage: &Stage<'_>, operator: Operator) -> Result<Operator> {
     sim.clear_requests();
     let began = next_sweep(&operator).await?;
     let (skipped, cpu) = (sim.request_count(), usage::cpu(operator.pid())?);
-    next_sweep(&operator).await?;
+    // Waiting for a sweep scrapes the metrics, which costs the operator more than the sweep does.
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    stage.note("rest.millicores", (usage::cpu(operator.pid())? - cpu) / 60.0 * 1000.0)?;
     let seconds = next_sweep(&operator).await? - began;
     let each_minute = (sim.request_count() - skipped) as f64 / seconds * 60.0;
     stage.note("rest.requests", each_minute / stage.clusters.len() as f64)?;
-    stage.note("rest.millicores", (usage::cpu(operator.pid())? - cpu) / seconds * 1000.0)?;
     let mut peak = usage::peak(operator.pid())?;
 
     let clock = Instant::now();
