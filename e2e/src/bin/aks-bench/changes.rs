@@ -60,7 +60,9 @@ async fn latencies(stage: &Stage<'_>, pools: impl IntoIterator<Item = Pool>) -> 
 pub async fn latency(stage: &Stage<'_>, mut operator: Operator) -> Result<Operator> {
     stage.set_buckets(false);
     let spread = stage.clusters.iter().step_by(stage.clusters.len().div_ceil(SAMPLES));
-    for (name, sweeps, pool) in [("apply", "--sweep-interval=60s", 1), ("apply_in_sweep", "--sweep-interval=1ms", 0)] {
+    // A fraction of what a sweep takes. Each tick walks the fleet, so a fixed millisecond would time only that.
+    let chasing = format!("--sweep-interval={}ms", stage.clusters.len().div_ceil(50));
+    for (name, sweeps, pool) in [("apply", "--sweep-interval=60s", 1), ("apply_in_sweep", &chasing, 0)] {
         operator = stage.restart(operator, &[NO_BUCKETS, sweeps]).await?;
         let milliseconds = latencies(stage, spread.clone().map(|cluster| cluster.pools()[pool])).await?;
         stage.note(&format!("{name}.median"), median(milliseconds.clone()))?;
