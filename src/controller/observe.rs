@@ -64,7 +64,10 @@ fn is_enough(unit: &Unit, plan: &Plan) -> bool {
     let unchanged = unit.objects.iter().zip(&plan.objects).all(|(object, planned)| {
         object.is_ready() && planned.busy.is_none() && (planned.verdict == Verdict::NoChange || planned.pause.is_some())
     });
-    plan.objects.iter().all(|object| object.next.is_none()) && (never_written || unchanged)
+    // Nor is it proof that a roll has ended. A cluster that is first seen, and bears no tag of ours, is being adopted.
+    let is_known = unit.objects[0].stored.reason().is_some() || plan.objects[0].record.owned;
+    let may_roll = is_known && unit.context.rolls.holds(unit.key);
+    plan.objects.iter().all(|object| object.next.is_none()) && (never_written || unchanged) && !may_roll
 }
 
 async fn read_secrets(unit: &mut Unit<'_>) -> kube::Result<()> {

@@ -163,8 +163,9 @@ pub async fn blocked(
     }
     if stalled {
         context.rolls.release(context, &cluster.key);
-        objects[0].status.rolling = false;
     }
+    // Once a wiped status has a reason again, only this tells the next leader that the cluster may be rolling.
+    objects[0].status.rolling = context.rolls.holds(&cluster.key);
     for object in objects {
         let is_member = object.entry.kind != Kind::Cluster;
         let holds = must_hold(object, stalled) && !(is_member && cluster.deleted.is_some());

@@ -209,3 +209,20 @@ async fn drift_is_found_on_any_page_of_a_list() {
         |name| t.sim.requests().iter().any(|request| request.url.contains(&format!("/managedClusters/{name}")));
     assert_eq!(["a", "b", "c"].map(touched), [false, false, true]);
 }
+
+#[tokio::test]
+async fn a_stale_list_does_not_free_the_place_of_a_roll_that_status_has_lost() {
+    let t = Test::builder().flag("--max-concurrent-rolls", "1").start().await;
+    t.create([plain("first"), plain("second")].concat()).await;
+    t.sim.inject(Fault::new(Effect::StaleList).always());
+    t.sim.hold("/rotateClusterCertificates");
+    t.patch_spec("cluster/first", "rotate: {certificates: now}").await;
+    t.wrote("POST rotateClusterCertificates").await;
+
+    t.wipe_status().await;
+    t.ready("cluster/second").await;
+    t.sweeps(3).await;
+    t.patch_spec("cluster/second", "rotate: {certificates: now}").await;
+    t.reconciling("cluster/second", "RollLimitReached").await;
+    assert_eq!(t.writes_to("second"), [""; 0]);
+}

@@ -35,10 +35,12 @@ pub fn check(history: &History, log: &Log) -> Vec<Violation> {
                 .iter()
                 .all(|version| !version.deleted)
         };
-        let others: BTreeSet<_> =
-            others.into_iter().filter(is_managed).map(|other| short(&other.operation.cluster)).collect();
-        if others.len() >= ROLL_CAP {
-            violations.push(Violation::by(Rule::FleetCap, run, &format!("rolls beside {others:?}")));
+        let others: Vec<_> =
+            others.into_iter().filter(is_managed).filter(|other| !is_untraceable(history, other, run.at)).collect();
+        let clusters: BTreeSet<_> = others.iter().map(|other| &other.operation.cluster).collect();
+        if clusters.len() >= ROLL_CAP {
+            let what = format!("is one of too many rolls at {}", clock(run.at));
+            violations.extend(others.into_iter().chain([run]).map(|run| Violation::by(Rule::FleetCap, run, &what)));
         }
     }
     for run in log.runs().filter(|run| run.operation.action == Action::Create) {
@@ -47,6 +49,13 @@ pub fn check(history: &History, log: &Log) -> Vec<Violation> {
         }
     }
     violations
+}
+
+/// To a new leader, a cluster with neither status nor our tag is one to adopt, which it may do from a list that lags.
+fn is_untraceable(history: &History, run: &Run, now: Timestamp) -> bool {
+    let meanwhile = |times: &[Timestamp]| times.iter().any(|at| (run.write.read_at..now).contains(at));
+    let wiped = meanwhile(&history.objects[&run.operation.cluster].wipes);
+    wiped && meanwhile(&history.crashes) && at(run.before, "/tags/aks-operator-owner").is_null()
 }
 
 fn rolls(run: &Run) -> bool {
