@@ -28,6 +28,8 @@ pub struct Throttle {
     put: Bucket,
     poll: Bucket,
     other: Bucket,
+    /// The part of `other` that the slow sweep may use, which leaves the rest for deletions, actions and upgrades.
+    slow_sweep: Bucket,
 }
 
 struct Bucket {
@@ -56,6 +58,7 @@ impl Throttle {
             put: bucket(20.0, 1.0 / 60.0),
             poll: bucket(200.0, 2.0),
             other: bucket(60.0, 1.0),
+            slow_sweep: bucket(50.0, 0.8),
         }
     }
 
@@ -66,7 +69,16 @@ impl Throttle {
         let subscription = subscription(&path);
         let under_aks = path.split_once("/providers/microsoft.containerservice/");
         if let Some((scope, rest)) = under_aks.filter(|(_, rest)| !rest.contains("/providers/")) {
-            let (bucket, key) = match (method, &rest.split('/').collect::<Vec<_>>()[..]) {
+            let segments: Vec<_> = rest.split('/').collect();
+            let is_swept = match (method, &segments[..]) {
+                ("GET", ["managedclusters", _, collection, _]) => *collection != "upgradeprofiles",
+                ("POST", [.., action]) => action.starts_with("listcluster"),
+                _ => false,
+            };
+            if is_swept {
+                self.slow_sweep.take(subscription.into())?;
+            }
+            let (bucket, key) = match (method, &segments[..]) {
                 ("GET", ["managedclusters"]) if scope.contains("/resourcegroups/") => (&self.list_group, scope),
                 ("GET", ["managedclusters"]) => (&self.list_subscription, subscription),
                 ("GET", ["managedclusters", _]) => (&self.get_cluster, path.as_str()),
@@ -111,4 +123,17 @@ impl Bucket {
 /// The subscription in an ARM path.
 pub(super) fn subscription(path: &str) -> &str {
     path.split('/').nth(2).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn reads_of_children_leave_room_for_a_deletion() {
+        let throttle = Throttle::new(1.0);
+        let cluster = "/subscriptions/s/resourceGroups/g/providers/Microsoft.ContainerService/managedClusters/c";
+        while throttle.admit("GET", &format!("{cluster}/managedNamespaces/web")).await.is_ok() {}
+        assert!(throttle.admit("DELETE", &format!("{cluster}/agentPools/user")).await.is_ok());
+    }
 }

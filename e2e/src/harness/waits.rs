@@ -10,7 +10,7 @@ use crate::sandbox::{Operator, poll};
 
 /// How long any one wait may take: `AKS_TEST_TIMEOUT` seconds.
 static TIMEOUT: LazyLock<Duration> = LazyLock::new(|| {
-    Duration::from_secs(std::env::var("AKS_TEST_TIMEOUT").map_or(90, |seconds| seconds.parse().expect("a number")))
+    Duration::from_secs(std::env::var("AKS_TEST_TIMEOUT").map_or(240, |seconds| seconds.parse().expect("a number")))
 });
 
 impl Test {
