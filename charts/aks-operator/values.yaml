@@ -56,9 +56,10 @@ replicas: 2
 podDisruptionBudget:
   enabled: true
 
+# Enough for 1,000 clusters; docs/performance.md has the figures.
 resources:
   requests:
-    cpu: 20m
+    cpu: 10m
     memory: 64Mi
   limits:
     memory: 512Mi

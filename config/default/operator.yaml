@@ -286,7 +286,7 @@ spec:
             limits:
               memory: 512Mi
             requests:
-              cpu: 20m
+              cpu: 10m
               memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
