@@ -50,7 +50,7 @@ async fn the_core_scenarios_pass_and_leave_nothing_behind() {
     run_scenarios(Switches::default()).await;
 }
 
-/// All but one: the operator removes a tag by leaving it out of a PATCH.
+/// All but one: the scenarios count writes, and a tag that a PATCH leaves costs one more.
 #[tokio::test]
 async fn the_core_scenarios_pass_if_our_beliefs_about_azure_are_wrong() {
     run_scenarios(Switches { patch_replaces_tags: true, ..Switches::opposite() }).await;
