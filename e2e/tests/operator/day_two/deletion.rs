@@ -52,6 +52,24 @@ async fn by_default_objects_come_and_go_and_azure_hears_nothing() {
 }
 
 #[tokio::test]
+async fn deleting_a_namespace_ends_and_takes_only_the_clusters_that_ask_for_it() {
+    let t = &builder().private().extra_namespace("team").start().await;
+    let team = t.api.in_namespace(&format!("{}-team", t.namespace()));
+    let [kept, system, user] = plain("kept");
+    let objects = [[kept, deletable(system), deletable(user)], plain("doomed").map(deletable)].concat();
+    for object in t.localized(objects) {
+        team.apply(&object).await.unwrap();
+    }
+    t.until("all to be Ready", async || team.aks_objects().await.unwrap().iter().all(|object| object.is("Ready")))
+        .await;
+    t.sim.clear_requests();
+
+    let deletion = t.run("kubectl", &["delete", "namespace", &team.namespace, "--timeout=240s"]).await;
+    assert_eq!(deletion.code, 0, "{}", deletion.stderr);
+    assert_eq!((t.writes_to("kept"), t.writes_to("doomed")), (vec![], vec!["DELETE cluster".to_owned()]));
+}
+
+#[tokio::test]
 async fn pools_are_never_deleted_along_with_their_clusters_object() {
     under_either_belief(async |t| {
         let [kept, system, user] = plain("kept");
