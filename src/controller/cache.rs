@@ -186,6 +186,12 @@ impl Cache {
         }
     }
 
+    /// Whether the cache holds another outcome for this object, as it does after a write whose answer was lost.
+    pub fn reports_otherwise(&self, entry: &Entry) -> bool {
+        let differs = |old: &Arc<Entry>| old.uid == entry.uid && old.summary.reason != entry.summary.reason;
+        self.0.read().families.get(&entry.key).is_some_and(|family| family.iter().any(differs))
+    }
+
     /// Removes an object, and returns the families to wake.
     pub fn remove(&self, entry: &Entry) -> Vec<Key> {
         let mut index = self.0.write();

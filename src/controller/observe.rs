@@ -18,6 +18,8 @@ pub struct Seen {
     pub plan: Plan,
     /// Why a lookup that was needed has no answer yet.
     pub unread: Option<Problem>,
+    /// The cluster came from a list and not from a GET.
+    pub is_listed: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -37,7 +39,7 @@ pub async fn observe(unit: &mut Unit<'_>, news: News, polls: &follow::Polls) -> 
     if let Some(cluster) = listed.and_then(|listed| serde_json::from_str(listed.get()).ok()) {
         let seen = plan_for(unit, World::at(Timestamp::now(), Some(cluster))).await;
         if is_enough(unit, &seen.plan) {
-            return Ok(seen);
+            return Ok(Seen { is_listed: true, ..seen });
         }
     }
     // Or the cluster could go back to what the last list showed, and no sweep would notice.
@@ -138,7 +140,7 @@ async fn plan_for(unit: &mut Unit<'_>, mut world: World) -> Seen {
     let still_due = (0..plan.objects.len())
         .filter(|index| !plan.objects[*index].lookups.is_empty() && !is_child_at_rest(unit, &plan, *index));
     unit.memory.children_due = still_due.map(|index| unit.objects[index].entry.uid.clone()).collect();
-    Seen { world, plan, unread }
+    Seen { world, plan, unread, is_listed: false }
 }
 
 /// Whether all that a child's status rests on is as it was, so that only the slow sweep need read it.

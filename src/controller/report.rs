@@ -71,6 +71,11 @@ pub async fn publish(unit: &mut Unit<'_>, seen: &Seen, holds: Vec<Option<Problem
     if !rolling {
         context.rolls.release(context, unit.key);
     }
+    // A GET can show what no list does. If the cluster then goes back to how it was listed, no sweep would see a change.
+    let is_news = |(object, planned): (&Tracked, &ObjectPlan)| object.status != object.stored || planned.busy.is_some();
+    if !seen.is_listed && unit.objects.iter().zip(&seen.plan.objects).any(is_news) {
+        context.queue.forget_listing(unit.key);
+    }
     // Members go first, so that whoever sees the cluster Ready or gone finds them settled. One that cannot be saved
     // must not keep Azure's answer to another from being recorded.
     let mut outcome = Ok(());

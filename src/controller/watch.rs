@@ -57,13 +57,21 @@ fn objects(context: &Arc<Context>, kind: Kind, namespace: Option<String>) -> one
     let mut listed = HashSet::new();
     spawn(context, api, Config { label_selector, ..Config::default() }, move |context, event: Event<DynamicObject>| {
         let cache = &context.cache;
+        let put = |object, source| {
+            let entry = Entry::new(kind, object);
+            // The last reconcile judged what to save by a status that was not the real one.
+            if cache.reports_otherwise(&entry) {
+                context.queue.forget_listing(&entry.key);
+            }
+            cache.put(entry.into(), source)
+        };
         let woken = match event {
-            Event::Apply(object) => cache.put(Entry::new(kind, object).into(), Source::Watch),
+            Event::Apply(object) => put(object, Source::Watch),
             Event::Delete(object) => cache.remove(&Entry::new(kind, object)),
             Event::Init => return listed.clear(),
             Event::InitApply(object) => {
                 listed.extend(object.uid());
-                cache.put(Entry::new(kind, object).into(), Source::List)
+                put(object, Source::List)
             }
             Event::InitDone => {
                 let gone = cache.missing_from(&std::mem::take(&mut listed), kind, namespace.as_deref());

@@ -169,6 +169,18 @@ async fn a_list_that_lags_is_never_the_base_of_a_write() {
 }
 
 #[tokio::test]
+async fn a_status_that_someone_else_wrote_is_put_right() {
+    let t = Test::start().await;
+    t.create(plain("prod")).await;
+    t.sweeps(3).await;
+    let mut status = t.status("cluster/prod").await;
+    status["conditions"][0] = status["conditions"][0].take().with("{status: 'False', reason: AzureBusy}");
+    t.api.patch_status("cluster/prod", &status).await.unwrap();
+    t.ready("cluster/prod").await;
+    t.expect_writes(&[]).await;
+}
+
+#[tokio::test]
 async fn drift_is_found_with_a_role_on_the_resource_group_or_the_cluster_alone() {
     let t = Test::builder().sim(|config| config.switches.polls_allowed = false).start().await;
     t.create(portal_cluster(&t, "{}")).await;
