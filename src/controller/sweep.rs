@@ -37,7 +37,7 @@ struct Progress {
 
 /// Each group goes at its own pace: one that is throttled skips turns and delays no other.
 pub async fn run(context: &Arc<Context>) -> ! {
-    // The watches have asked for a sweep already, so a tick at once would make a second.
+    // The watches may have asked for a sweep already, and a tick at once would make a second.
     context.sweep_now.notify_one();
     let interval = context.options.sweep_interval;
     let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + interval, interval);

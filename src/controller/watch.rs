@@ -129,10 +129,10 @@ fn wake(context: &Context, families: Vec<Key>) {
 
 /// A whole fleet can share a credential, so it is looked at again with a list and not with a GET for each cluster.
 fn sweep_users_of(context: &Context, credentials: &[String]) {
-    if !credentials.is_empty() {
-        let uses_one =
-            |entry: &Entry| entry.target.as_ref().is_some_and(|target| credentials.contains(&target.credential));
-        context.cache.families_with(uses_one).iter().for_each(|key| context.queue.forget_listing(key));
+    let uses_one = |entry: &Entry| entry.target.as_ref().is_some_and(|target| credentials.contains(&target.credential));
+    let users = context.cache.families_with(uses_one);
+    users.iter().for_each(|key| context.queue.forget_listing(key));
+    if !users.is_empty() {
         context.sweep_now.notify_one();
     }
 }

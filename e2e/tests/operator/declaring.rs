@@ -71,6 +71,9 @@ async fn scaling_is_one_put_to_that_pool_and_the_autoscaler_is_never_fought() {
     t.all_ready().await;
     t.sim.clear_requests();
     let before = t.live(&pool_id("prod", "user"));
+    // A credential that nothing uses is no reason for a sweep.
+    let used = t.get(&format!("AksCredential/{}", t.install.credential)).await;
+    t.apply(json!({"apiVersion": used["apiVersion"], "kind": "AksCredential", "metadata": {"name": "unused"}, "spec": used["spec"]})).await;
 
     t.run("kubectl", &["scale", "aksnp/prod-user", "--replicas=5"]).await;
     t.wait_for("pool/prod-user", "five nodes", |pool| pool.is("Ready") && pool["status"]["count"] == 5).await;
