@@ -59,8 +59,10 @@ fn update(draft: &mut Draft, pool: &Pool, outlook: &Outlook) -> Option<Step> {
     let live = &pool.body;
     let cluster = draft.scene.cluster();
     // While a cluster stops, rests or starts, its pools report no nodes and themselves as stopped.
-    if live::is_stopped(cluster) || ["Starting", "Stopping"].contains(&live::state(cluster)) {
-        body::unset(draft.declared.to_mut(), "properties", &["count", "powerState"]);
+    let resting = live::is_stopped(cluster) || ["Starting", "Stopping"].contains(&live::state(cluster));
+    let unknown: &[&str] = if resting { &["count", "powerState"] } else { &[] };
+    if resting {
+        body::unset(draft.declared.to_mut(), "properties", unknown);
     }
     let mut differences = draft.compare(live);
     if let Some(mark) = pool.tag(tag::RETIRING) {
@@ -79,7 +81,8 @@ fn update(draft: &mut Draft, pool: &Pool, outlook: &Outlook) -> Option<Step> {
     if draft.plan.changes.is_empty() && !live::is_failed(live) {
         return None;
     }
-    let wanted = body::apply(live, &differences);
+    let mut wanted = body::apply(live, &differences);
+    body::unset(&mut wanted, "properties", unknown);
     // Only what the changes bring about: Azure itself may have left the pool outside these rules.
     let before = validate::pool_errors(&pool.name, live);
     validate::pool_errors(&pool.name, &wanted)

@@ -190,8 +190,8 @@ fn a_cluster_is_stopped_once_and_then_left_alone() {
     assert_eq!(f.settle(), ["stop cluster prod"]);
     f.live_pool("work", properties!("count": 0, "powerState": {"code": "Stopped"}));
     assert_eq!(f.verdict(), Verdict::NoChange);
-    f.amend(CLUSTER, json!({"tags": {"a": "b"}})).amend("work", properties!("nodeLabels": {"a": "b"}));
-    assert!(f.plan().objects.iter().all(|plan| plan.pause == Some(Reason::Stopped)));
+    f.amend(CLUSTER, json!({"tags": {"a": "b"}})).amend("work", properties!("mode": "System"));
+    assert!(f.plan().objects.iter().all(|plan| plan.pause == Some(Reason::Stopped) && plan.problems.is_empty()));
     assert!(f.settle().is_empty());
 }
 

@@ -30,6 +30,7 @@ async fn a_closed_window_holds_disruption_and_says_until_when() {
     t.create([secret, cluster.spec(window(&opens)), system, win, pool("prod", "user")]).await;
     t.patch("secret/prod-windows", "stringData: {password: Second-Passw0rd-Here}").await;
     t.patch_spec("pool/prod-user", "{rotate: {nodeImage: january}, properties: {count: 4}}").await;
+    t.wrote("PUT agentPools/user").await;
     t.apply(pool("prod", "more")).await;
     for held in ["cluster/prod", "pool/prod-user"] {
         assert_says(&t.reconciling(held, "OutsideChangeWindow").await, &[&opens.timestamp().to_string()]);
