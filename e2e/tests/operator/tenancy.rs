@@ -13,6 +13,18 @@ fn assert_azure_was_not_asked(t: &Test) {
     assert_eq!((t.sim.token_requests().len(), t.sim.requests().len()), (0, 0));
 }
 
+/// The sandbox points `IDENTITY_ENDPOINT` at the simulator, so no metadata service is asked.
+#[tokio::test]
+async fn a_managed_identity_signs_in_and_manages_a_cluster() {
+    let t = Test::builder().no_operator().start().await;
+    let identity = json!({"clientId": sim::CLIENT_ID});
+    allow(&t, json!({"clientSecret": null, "workloadIdentity": null, "managedIdentity": identity})).await;
+    t.start_operator().await;
+    t.create(plain("prod")).await;
+    let tokens = t.sim.token_requests();
+    assert!(!tokens.is_empty() && tokens.iter().all(|request| request.grant == "managed-identity"));
+}
+
 #[tokio::test]
 async fn a_namespace_that_the_credential_does_not_list_gets_no_token() {
     let t = Test::builder().no_operator().start().await;
