@@ -92,7 +92,7 @@ fn conditions() -> String {
          - `Ready` is true when Azure has finished applying this generation. A cluster's does not wait for its pools' own \
          changes. It always holds the reason and the message.\n\
          - `Reconciling` is present while the operator works or waits, and `Stalled` while it needs a person.\n\
-         - `Drifted` is present while an observed, suspended or stopped object differs from Azure.\n\
+         - `Drifted` is present while an observed, suspended or stopped object, or one that is `NotConverging`, differs from Azure.\n\
          - `Exported` is present on a cluster with `spec.exports`. When false, its reason is `ExportFailed`.\n\n{}",
         table(["True condition", "Reason", "Meaning"], Reason::VARIANTS.iter().map(row))
     )
