@@ -65,6 +65,11 @@ impl fmt::Display for ClusterId {
     }
 }
 
+/// The name of the resource that an ARM id ends on.
+pub fn name_in(id: &str) -> &str {
+    id.rsplit('/').next().unwrap_or(id)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

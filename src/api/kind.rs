@@ -106,6 +106,12 @@ impl Kind {
         if valid { Ok(()) } else { Err(format!("spec.azureName: {name:?} is not a name that Azure takes; use {rule}")) }
     }
 
+    /// The command that sets an annotation on an object of this kind.
+    pub fn annotate_command(self, namespace: &str, name: &str, key: &str, value: &str) -> String {
+        let kind = self.to_string().to_lowercase();
+        format!("kubectl annotate --overwrite -n {namespace} {kind}/{name} {key}={value}")
+    }
+
     pub fn api_resource(self) -> ApiResource {
         ApiResource {
             group: GROUP.into(),

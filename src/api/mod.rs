@@ -10,7 +10,7 @@ mod status;
 mod window;
 
 pub use credential::*;
-pub use id::ClusterId;
+pub use id::{ClusterId, name_in};
 pub use kind::{Kind, crds};
 pub use reason::{Problem, Reason, State};
 pub use resources::*;

@@ -156,7 +156,7 @@ async fn children(id: &ClusterId, azure: Option<&Azure>, bodies: &Bodies) -> Res
 }
 
 fn name_of(live: &Value) -> &str {
-    live.text("id").and_then(|id| id.rsplit('/').next()).unwrap_or_default()
+    crate::api::name_in(live.text("id").unwrap_or_default())
 }
 
 #[derive(Serialize)]

@@ -13,7 +13,7 @@ use super::{
     unit::Unit,
 };
 use crate::{
-    api::{Action, Failure, Operation, WINDOWS_PASSWORD, WriteResult},
+    api::{Action, Failure, Operation, WINDOWS_PASSWORD, WriteResult, name_in},
     azure::{self, Progress},
     json::{self, Json},
     plan::{self, Lookup, World},
@@ -90,7 +90,7 @@ pub async fn settle(unit: &mut Unit<'_>, world: &mut World, polls: &Polls) -> Re
         let kind = unit.objects[index].entry.kind;
         let Some(mut operation) = unit.objects[index].status.operation.clone() else { continue };
         if kind.is_child() && world.cluster.is_some() {
-            let lookup = Lookup::Child(kind, observe::name_in(&operation.resource).into());
+            let lookup = Lookup::Child(kind, name_in(&operation.resource).into());
             // The plan asks again, and reports a failure of this read on the child alone.
             let Ok(Ok(body)) = unit.arm.look_up(&unit.family.id, &lookup, &unit.context.options.settings).await else {
                 continue;

@@ -104,8 +104,8 @@ fn failure(unit: &Unit, seen: &Seen, index: usize, step: &Step) -> Hold {
         && observe::live(&seen.world, entry.kind, &step.resource).is_some_and(|live| !plan::is_failed(&live));
     let (cause, attempts) = (format!("could not {}: {}", step.summary, failure.message), failure.attempts);
     if attempts >= MOST_ATTEMPTS && !mended {
-        let object = format!("-n {} {}/{}", entry.key.namespace, entry.kind.to_string().to_lowercase(), entry.name);
-        let retry = format!("kubectl annotate --overwrite {object} {RETRY_ANNOTATION}={}", failure.at.0.as_second());
+        let value = failure.at.0.as_second().to_string();
+        let retry = entry.kind.annotate_command(&entry.key.namespace, &entry.name, RETRY_ANNOTATION, &value);
         let message = format!(
             "gave up after {attempts} attempts. Mend the cause, then change the spec or run `{retry}`. It {cause}"
         );
@@ -158,9 +158,13 @@ fn breaker(writes: &[Write], generation: i64, step: &Step) -> Hold {
     Some((Reason::NotConverging.because(message), Some(left)))
 }
 
+fn starts_disruption(seen: &Seen, index: usize, step: &Step) -> bool {
+    step.impact > Impact::InPlace && !step.grows && !seen.plan.objects[index].underway
+}
+
 fn window(unit: &Unit, seen: &Seen, index: usize, step: &Step) -> Hold {
     let (object, cluster) = (&unit.family.objects[index], unit.family.cluster());
-    if step.impact == Impact::InPlace || step.grows || seen.plan.objects[index].underway || cluster.deleting {
+    if !starts_disruption(seen, index, step) || cluster.deleting {
         return None;
     }
     let windows =
@@ -179,7 +183,7 @@ fn window(unit: &Unit, seen: &Seen, index: usize, step: &Step) -> Hold {
 /// The objects of one commit arrive one by one. A new cluster should have all its pools, and no node should roll for
 /// half a change: a new secret without its client id, or a pool's version without its cluster's change window.
 fn rest_of_the_apply(unit: &Unit, seen: &Seen, index: usize, step: &Step) -> Hold {
-    let disrupts = step.impact > Impact::InPlace && !step.grows && !seen.plan.objects[index].underway;
+    let disrupts = starts_disruption(seen, index, step);
     let edited =
         unit.context.queue.edited_at(unit.key).filter(|_| disrupts || index == 0 && step.action == Action::Create)?;
     let left = APPLY_TIME.max(unit.context.options.poll_interval / 2).checked_sub(edited.elapsed())?;

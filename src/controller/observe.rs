@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{follow, queue::News, secrets, tracked::Tracked, unit::Unit};
 use crate::{
-    api::{Kind, Problem, Reason, Verdict, WriteResult},
+    api::{Kind, Problem, Reason, Verdict, WriteResult, name_in},
     azure,
     plan::{self, Lookup, Plan, Secret, World},
 };
@@ -166,8 +166,4 @@ pub fn live(world: &World, kind: Kind, id: &str) -> Option<Value> {
         }
         _ => world.answers.get(&Lookup::Child(kind, name.into()))?.clone().ok().filter(|body| !body.is_null()),
     }
-}
-
-pub fn name_in(id: &str) -> &str {
-    id.rsplit('/').next().unwrap_or(id)
 }

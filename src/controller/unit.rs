@@ -49,8 +49,7 @@ impl<'a> Unit<'a> {
             Ok(connected) => connected,
             Err(problem) => return blocked(context, memory, &mut objects, &problem).await.map(|()| None),
         };
-        let mut members = objects.split_off(1).into_iter();
-        for mut member in &mut members {
+        for mut member in objects.split_off(1) {
             match object(&member.entry) {
                 Ok(object) => {
                     family.objects.push(object);

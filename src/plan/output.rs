@@ -126,8 +126,7 @@ impl ObjectPlan {
 }
 
 pub fn approve_command(kind: Kind, namespace: &str, name: &str, token: &str) -> String {
-    let (kind, annotation) = (kind.to_string().to_lowercase(), crate::api::APPROVE_ANNOTATION);
-    format!("kubectl annotate --overwrite -n {namespace} {kind}/{name} {annotation}={token}")
+    kind.annotate_command(namespace, name, crate::api::APPROVE_ANNOTATION, token)
 }
 
 /// One difference, safe to show.

@@ -8,7 +8,7 @@ use super::{
     version::{self, Version},
 };
 use crate::{
-    api::{Action, Kind},
+    api::{Action, Kind, name_in},
     json::{self, Json},
 };
 
@@ -55,7 +55,7 @@ pub fn apply(step: &Step, index: usize, family: &mut Family, world: &mut World) 
     let object = &mut family.objects[index];
     object.failure = None;
     step.marks.iter().for_each(|(path, value)| object.record.get_or_insert_default().mark(path, value));
-    let name = step.resource.rsplit('/').next().unwrap_or_default();
+    let name = name_in(&step.resource);
     match object.spec.kind {
         Kind::Cluster => {
             world.saved = step.saves.clone().or(world.saved.take()).filter(|_| step.method == Method::Delete);
