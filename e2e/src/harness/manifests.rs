@@ -85,7 +85,7 @@ pub trait Object: Sized {
 
 impl Object for Value {
     fn with(mut self, patch: impl Yaml) -> Self {
-        merge(&mut self, patch.document());
+        json_patch::merge(&mut self, &patch.document());
         self
     }
 
@@ -96,20 +96,6 @@ impl Object for Value {
     fn condition(&self, kind: &str) -> Option<&Value> {
         let found = self["status"]["conditions"].as_array()?.iter().find(|condition| condition["type"] == kind)?;
         (found["observedGeneration"] == self["metadata"]["generation"]).then_some(found)
-    }
-}
-
-fn merge(target: &mut Value, patch: Value) {
-    let Value::Object(patch) = patch else { return *target = patch };
-    if !target.is_object() {
-        *target = json!({});
-    }
-    for (key, value) in patch {
-        if value.is_null() {
-            target.as_object_mut().expect("made one above").remove(&key);
-        } else {
-            merge(&mut target[key], value);
-        }
     }
 }
 

@@ -169,12 +169,7 @@ impl World {
                 "Getting static credential is not allowed because this cluster is set to disable local accounts.",
             ));
         }
-        let fake = |label: &str| {
-            STANDARD.encode(format!(
-                "-----BEGIN {label}-----\n{}\n-----END {label}-----\n",
-                STANDARD.encode(format!("{role} {}", cluster.certificate))
-            ))
-        };
+        let fake = |label| pem(label, &format!("{role} {}", cluster.certificate));
         let user: Value = if role == "clusterUser" && properties.has("aadProfile") {
             let args = [
                 "get-token",
@@ -198,10 +193,7 @@ impl World {
             .into_iter()
             .find_map(|field| properties[field].as_str())
             .unwrap_or("cluster.invalid");
-        let authority = STANDARD.encode(format!(
-            "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n",
-            STANDARD.encode(&cluster.certificate)
-        ));
+        let authority = pem("CERTIFICATE", &cluster.certificate);
         let kubeconfig = json!({
             "apiVersion": "v1",
             "kind": "Config",
@@ -213,4 +205,9 @@ impl World {
         let yaml = serde_saphyr::to_string(&kubeconfig).expect("JSON values serialise");
         Ok(Reply::ok(&json!({"kubeconfigs": [{"name": role, "value": STANDARD.encode(yaml)}]})))
     }
+}
+
+/// A PEM block as a kubeconfig holds it.
+fn pem(label: &str, contents: &str) -> String {
+    STANDARD.encode(format!("-----BEGIN {label}-----\n{}\n-----END {label}-----\n", STANDARD.encode(contents)))
 }

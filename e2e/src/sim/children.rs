@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::json::{Json, drop_nulls, guid, members, merge_patch, same};
+use super::json::{Json, drop_nulls, guid, members, same};
 use super::operations::Work;
 use super::wire::{Answer, Call, Refusal, Reply, require};
 use super::world::{Address, World, missing_part};
@@ -49,7 +49,7 @@ impl World {
             (true, Kind::Maintenance | Kind::TrustedAccess) => return Err(Refusal::no_route(call)),
             (true, _) if !exists => return Err(missing_part(at)),
             (true, Kind::Namespace) => child.set("tags", call.body["tags"].clone()),
-            (true, Kind::Extension) => merge_patch(&mut child, &call.body),
+            (true, Kind::Extension) => json_patch::merge(&mut child, &call.body),
         }
         call.check_preconditions(cluster.etag(at))?;
         if kind != Kind::Maintenance {

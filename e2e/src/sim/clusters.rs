@@ -197,11 +197,8 @@ impl World {
             let target = at.with(Target::Pool(name.clone()));
             shortfall.into_iter().for_each(|count| body.set("count", count));
             let wanted = if work.action == Action::Delete { 0 } else { pool::wanted_nodes(body) };
-            if let Some(count) = nodes.running.checked_sub(wanted).filter(|count| *count > 0) {
-                events.push((
-                    target.clone(),
-                    if work.drains { EventKind::NodesDrained { count } } else { EventKind::NodesRemoved { count } },
-                ));
+            if !work.drains && nodes.running > wanted {
+                events.push((target.clone(), EventKind::NodesRemoved { count: nodes.running - wanted }));
             }
             if work.action == Action::Delete {
                 continue;
@@ -218,20 +215,9 @@ impl World {
             (nodes.running, nodes.roll_owed) = (wanted, false);
         }
         cluster.secrets.extend(work.secrets.iter().cloned());
-        let rotated = match (work.action, &at.target) {
-            (Action::ResetServicePrincipal, _) => vec!["servicePrincipal"],
-            (Action::RotateSigningKeys, _) => vec!["serviceAccountKeys"],
-            (Action::RotateCertificates, _) => {
-                cluster.certificate = guid();
-                vec!["certificates"]
-            }
-            (Action::Update, Target::Cluster) => {
-                let key = cluster_rules::ssh_key_changed(&work.before, &cluster.body).then_some("sshKey");
-                key.into_iter().chain((!work.secrets.is_empty()).then_some("windowsAdminPassword")).collect()
-            }
-            _ => Vec::new(),
-        };
-        events.extend(rotated.into_iter().map(|what| (at.clone(), EventKind::Rotated { what })));
+        if work.action == Action::RotateCertificates {
+            cluster.certificate = guid();
+        }
         events.into_iter().for_each(|(at, kind)| self.record(&at, &operation.principal, kind));
         if work.action == Action::Delete {
             self.remove(at, &operation.principal);

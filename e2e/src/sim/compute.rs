@@ -72,11 +72,8 @@ fn cores<'a>(clusters: impl IntoIterator<Item = &'a Value>) -> BTreeMap<&'static
 
 impl World {
     fn cores_in(&self, subscription: &str, location: &str) -> BTreeMap<&'static str, u64> {
-        let bodies = self
-            .clusters_under(&format!("/subscriptions/{subscription}"))
-            .map(|cluster| &cluster.body)
-            .collect::<Vec<_>>();
-        cores(bodies.into_iter().filter(|body| body.is("location", location)))
+        let bodies = self.clusters_under(&format!("/subscriptions/{subscription}")).map(|cluster| &cluster.body);
+        cores(bodies.filter(|body| body.is("location", location)))
     }
 
     pub fn usages(&self, subscription: &str, location: &str) -> Reply {

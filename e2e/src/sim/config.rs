@@ -2,17 +2,15 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug)]
 pub struct Config {
     /// How long each long-running operation takes.
     pub operation_time: Duration,
     pub page_size: usize,
     /// Whether ARM's and AKS's token buckets are enforced.
     pub throttle: bool,
-    pub token_lifetime: Duration,
     /// Seconds of `Retry-After` on accepted writes and running polls. Recordings show none.
     pub retry_after: Option<u64>,
     /// Whether events carry cluster bodies. Turn it off for large fleets.
@@ -27,7 +25,6 @@ impl Default for Config {
             operation_time: Duration::from_millis(100),
             page_size: 100,
             throttle: true,
-            token_lifetime: Duration::from_secs(3600),
             retry_after: None,
             snapshots: true,
             offer: Offer::default(),
@@ -37,8 +34,7 @@ impl Default for Config {
 }
 
 /// What Azure offers at the simulated date. Kubernetes versions are given by their minor number.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug)]
 pub struct Offer {
     pub oldest_minor: u32,
     /// Minors below this one need long-term support.
@@ -69,8 +65,7 @@ impl Default for Offer {
 macro_rules! switches {
     ($($(#[$doc:meta])* $name:ident = $default:literal,)*) => {
         /// Behaviour that no recording or document settles. Each default is the likelier reading.
-        #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-        #[serde(deny_unknown_fields)]
+        #[derive(Clone, Debug, Serialize)]
         pub struct Switches {
             $($(#[$doc])* pub $name: bool,)*
         }

@@ -6,7 +6,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::json::{Json, merge_patch};
+use super::json::Json;
 use super::model::{self, POOLS};
 use super::operations::Work;
 use super::wire::{Answer, Call, Refusal};
@@ -44,61 +44,13 @@ impl World {
             Target::Pool(_) => (cluster.properties_mut(&at), patch.get("properties").unwrap_or(patch)),
             Target::Child(..) => (cluster.children.get_mut(&at.key()), patch),
         };
-        merge_patch(target.ok_or_else(|| missing_part(&at))?, patch);
+        json_patch::merge(target.ok_or_else(|| missing_part(&at))?, patch);
         if patch.has("count") || patch.has("powerState") || patch.has(POOLS) {
             cluster.trust_counts(&at.target);
         }
         cluster.move_etags(&at);
         self.record_change(&at, OUTSIDE_PRINCIPAL, before);
         Ok(())
-    }
-
-    pub fn outside_put(&mut self, id: &str, body: Value) -> Answer<Value> {
-        let call = Call::outside("PUT", id, body);
-        self.route(&call)?;
-        self.end_operations(|operation| operation.correlation_id == call.correlation_id);
-        self.show(&call, &Address::of(id)?)
-    }
-
-    pub fn autoscale(&mut self, id: &str, count: u64) -> Answer<()> {
-        let at = Address::of(id)?;
-        let (before, moves_etag) = (self.state_of(&at), self.config.switches.autoscaler_moves_etag);
-        let cluster = self.cluster_mut(&at)?;
-        cluster.properties_mut(&at).ok_or_else(|| missing_part(&at))?.set("count", count);
-        cluster.trust_counts(&at.target);
-        if moves_etag {
-            cluster.move_etags(&at);
-        }
-        self.record_change(&at, "autoscaler", before);
-        Ok(())
-    }
-
-    pub fn outside_operation(&mut self, id: &str, state: &str) -> Answer<()> {
-        let at = Address::of(id)?;
-        self.ensure_idle(&at, Action::Outside)?;
-        self.show(&Call::default(), &at)?;
-        self.begin(&Call::outside("PUT", id, Value::Null), &at, Work::new(Action::Outside, state, self.state_of(&at)))
-            .map(drop)
-    }
-
-    pub fn outside_delete(&mut self, id: &str) -> Answer<()> {
-        let at = Address::of(id)?;
-        self.show(&Call::default(), &at)?;
-        self.remove(&at, OUTSIDE_PRINCIPAL);
-        Ok(())
-    }
-
-    pub fn clear_faults(&mut self) {
-        self.faults.requests.clear();
-        self.faults.failures.clear();
-        self.faults.shortfalls.clear();
-    }
-}
-
-#[track_caller]
-fn must(answer: Answer<()>) {
-    if let Err(refusal) = answer {
-        panic!("the simulator refused: {}", refusal.message);
     }
 }
 
@@ -128,7 +80,10 @@ impl Sim {
 
     /// An outside PUT, under all of Azure's rules, that finishes at once. Gives the settled body.
     pub fn put(&self, id: &str, body: Value) -> anyhow::Result<Value> {
-        Ok(self.world().outside_put(id, body)?)
+        let (mut world, call) = (self.world(), Call::outside("PUT", id, body));
+        world.route(&call)?;
+        world.end_operations(|operation| operation.correlation_id == call.correlation_id);
+        Ok(world.show(&call, &Address::of(id)?)?)
     }
 
     /// What a GET gives.
@@ -143,42 +98,41 @@ impl Sim {
     /// Applies a JSON merge patch to what a GET gives, under no rules, and moves the eTag.
     #[track_caller]
     pub fn edit(&self, id: &str, patch: Value) {
-        must(self.world().edit(id, &patch));
+        self.try_edit(id, patch).unwrap();
     }
 
-    #[track_caller]
-    pub fn autoscale(&self, pool_id: &str, count: u64) {
-        must(self.world().autoscale(pool_id, count));
-    }
-
-    /// Makes a resource busy, in this `provisioningState`. Holds and failures apply.
-    #[track_caller]
-    pub fn begin_outside_operation(&self, id: &str, state: &str) {
-        must(self.world().outside_operation(id, state));
-    }
-
-    /// As [`Sim::begin_outside_operation`], but an error if the resource is absent or busy.
-    pub fn try_outside_operation(&self, id: &str, state: &str) -> anyhow::Result<()> {
-        Ok(self.world().outside_operation(id, state)?)
-    }
-
-    #[track_caller]
-    pub fn delete(&self, id: &str) {
-        must(self.world().outside_delete(id));
-    }
-
-    /// As [`Sim::edit`], for a resource that a client may delete at any moment.
     pub fn try_edit(&self, id: &str, patch: Value) -> anyhow::Result<()> {
         Ok(self.world().edit(id, &patch)?)
     }
 
-    pub fn try_autoscale(&self, pool_id: &str, count: u64) -> anyhow::Result<()> {
-        Ok(self.world().autoscale(pool_id, count)?)
+    pub fn autoscale(&self, pool_id: &str, count: u64) -> anyhow::Result<()> {
+        let (mut world, at) = (self.world(), Address::of(pool_id)?);
+        let (before, moves_etag) = (world.state_of(&at), world.config.switches.autoscaler_moves_etag);
+        let cluster = world.cluster_mut(&at)?;
+        cluster.properties_mut(&at).ok_or_else(|| missing_part(&at))?.set("count", count);
+        cluster.trust_counts(&at.target);
+        if moves_etag {
+            cluster.move_etags(&at);
+        }
+        world.record_change(&at, "autoscaler", before);
+        Ok(())
     }
 
-    /// Makes a resource group of this name answer `ResourceGroupNotFound`, in every subscription.
-    pub fn hide_resource_group(&self, name: &str) {
-        self.world().missing_groups.insert(name.to_lowercase());
+    /// Makes an idle resource busy, in this `provisioningState`. Holds and failures apply.
+    pub fn begin_outside_operation(&self, id: &str, state: &str) -> anyhow::Result<()> {
+        let (mut world, at) = (self.world(), Address::of(id)?);
+        world.ensure_idle(&at, Action::Outside)?;
+        world.show(&Call::default(), &at)?;
+        let work = Work::new(Action::Outside, state, world.state_of(&at));
+        world.begin(&Call::outside("PUT", id, Value::Null), &at, work)?;
+        Ok(())
+    }
+
+    #[track_caller]
+    pub fn delete(&self, id: &str) {
+        let mut world = self.world();
+        assert!(world.read(id).is_some(), "{id} does not exist");
+        world.remove(&Address::of(id).unwrap(), OUTSIDE_PRINCIPAL);
     }
 
     /// A value that Azure took and never returns: a cluster's `servicePrincipal` or
@@ -319,11 +273,10 @@ impl Sim {
 
     /// Drops the faults, failures and shortfalls that are still to come.
     pub fn clear_faults(&self) {
-        self.world().clear_faults();
-    }
-
-    pub fn faults_fired(&self) -> u64 {
-        self.world().faults.fired
+        let faults = &mut self.world().faults;
+        faults.requests.clear();
+        faults.failures.clear();
+        faults.shortfalls.clear();
     }
 }
 

@@ -6,7 +6,6 @@ use std::time::Duration;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::json::guid;
@@ -15,12 +14,12 @@ use super::{CLIENT_ID, CLIENT_SECRET, IDENTITY_HEADER, TENANT_ID, TEST_PRINCIPAL
 
 pub const TEST_TOKEN: &str = "simulated-arm-token";
 pub const IDENTITY_PATH: &str = "/msi/token";
+const TOKEN_LIFETIME: Duration = Duration::from_secs(3600);
 const ASSERTION_TYPE: &str = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer";
 
 /// A principal's role. Those without one are contributors everywhere.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug)]
 pub enum Access {
-    Contributor,
     Reader,
     /// Contributor at and below these scopes, with no access elsewhere.
     Scopes(Vec<String>),
@@ -52,7 +51,7 @@ impl Default for Entra {
 
 impl Entra {
     /// The client credentials grant, with a secret or a federated assertion.
-    pub fn token(&mut self, tenant: &str, form: &HashMap<String, String>, lifetime: Duration) -> Reply {
+    pub fn token(&mut self, tenant: &str, form: &HashMap<String, String>) -> Reply {
         let field = |name: &str| form.get(name).map_or("", String::as_str);
         let (client, assertion) = (field("client_id"), field("client_assertion"));
         let grant = if assertion.is_empty() { "secret" } else { "assertion" };
@@ -73,22 +72,23 @@ impl Entra {
                 oauth_error(401, "invalid_client", 7000215, "Invalid client secret provided.")
             }
             _ => {
-                let (token, _) = self.issue(client, lifetime);
-                let seconds = lifetime.as_secs();
+                let (token, _) = self.issue(client);
+                let seconds = TOKEN_LIFETIME.as_secs();
                 Reply::ok(
                     &json!({"token_type": "Bearer", "access_token": token, "expires_in": seconds, "ext_expires_in": seconds}),
                 )
             }
         };
-        self.logged(client, grant, field("scope"), reply)
+        self.requests.push(TokenRequest { grant, status: reply.status });
+        reply
     }
 
     /// A managed identity's token, as App Service hands it out.
-    pub fn identity_token(&mut self, call: &Call, header: Option<&str>, lifetime: Duration) -> Reply {
+    pub fn identity_token(&mut self, call: &Call, header: Option<&str>) -> Reply {
         let client = call.parameter("client_id").unwrap_or(CLIENT_ID);
         let resource = call.parameter("resource").unwrap_or_default();
         let reply = if header == Some(IDENTITY_HEADER) {
-            let (token, expiry) = self.issue(client, lifetime);
+            let (token, expiry) = self.issue(client);
             let expires_on = expiry.as_second().to_string();
             Reply::ok(
                 &json!({"token_type": "Bearer", "access_token": token, "expires_on": expires_on, "resource": resource, "client_id": client}),
@@ -96,23 +96,13 @@ impl Entra {
         } else {
             Reply::empty(401).json(&json!({"statusCode": 401, "message": "X-IDENTITY-HEADER is missing or wrong."}))
         };
-        self.logged(client, "managed-identity", resource, reply)
-    }
-
-    fn logged(&mut self, client: &str, grant: &'static str, scope: &str, reply: Reply) -> Reply {
-        self.requests.push(TokenRequest {
-            client_id: client.into(),
-            grant,
-            scope: scope.into(),
-            status: reply.status,
-            time: Timestamp::now(),
-        });
+        self.requests.push(TokenRequest { grant: "managed-identity", status: reply.status });
         reply
     }
 
     /// An unsigned JWT: Terraform reads its claims.
-    fn issue(&mut self, client: &str, lifetime: Duration) -> (String, Timestamp) {
-        let expiry = Timestamp::now() + lifetime;
+    fn issue(&mut self, client: &str) -> (String, Timestamp) {
+        let expiry = Timestamp::now() + TOKEN_LIFETIME;
         let claims =
             json!({"appid": client, "oid": client, "tid": TENANT_ID, "exp": expiry.as_second(), "uti": guid()});
         let parts = [json!({"typ": "JWT", "alg": "none"}), claims, json!("unsigned")];
@@ -147,7 +137,7 @@ impl Entra {
             _ if self.denied.iter().any(covers) => None,
             Some(Access::Reader) => Some("*/read"),
             Some(Access::Scopes(scopes)) => scopes.iter().any(covers).then_some("*"),
-            Some(Access::Contributor) | None => Some("*"),
+            None => Some("*"),
         }
     }
 

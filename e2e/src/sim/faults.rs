@@ -1,12 +1,12 @@
 //! Faults that a test injects into requests and operations.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::Action;
 use super::wire::{Call, Shape};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 pub enum Effect {
     /// Answer with this error and do nothing.
     Error { status: u16, code: String, message: String, shape: Shape },
@@ -35,27 +35,19 @@ impl Effect {
 }
 
 /// An [`Effect`] and the requests that suffer it: by default, the next one only.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug)]
 pub struct Fault {
     effect: Effect,
     method: Option<String>,
-    #[serde(default)]
     url: String,
-    #[serde(default = "once")]
     times: u64,
     probability: Option<f64>,
-    #[serde(default)]
     seed: u64,
-}
-
-fn once() -> u64 {
-    1
 }
 
 impl Fault {
     pub fn new(effect: Effect) -> Self {
-        Self { effect, method: None, url: String::new(), times: once(), probability: None, seed: 0 }
+        Self { effect, method: None, url: String::new(), times: 1, probability: None, seed: 0 }
     }
 
     pub fn method(self, method: &str) -> Self {
@@ -99,31 +91,20 @@ impl Fault {
 }
 
 /// How the next matching long-running operation ends.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug)]
 pub struct Failure {
-    #[serde(default)]
     url: String,
     pub(super) code: String,
     pub(super) message: String,
-    #[serde(default)]
     pub(super) canceled: bool,
     action: Option<Action>,
-    #[serde(default = "once")]
     times: u64,
 }
 
 impl Failure {
     /// `url` is matched as in [`Fault::url`], against the request that starts the operation.
     pub fn new(url: &str, code: &str, message: &str) -> Self {
-        Self {
-            url: url.into(),
-            code: code.into(),
-            message: message.into(),
-            canceled: false,
-            action: None,
-            times: once(),
-        }
+        Self { url: url.into(), code: code.into(), message: message.into(), canceled: false, action: None, times: 1 }
     }
 
     /// End as Canceled instead of Failed.
@@ -147,7 +128,6 @@ pub struct Faults {
     /// Pool creates that succeed with this many nodes only, by URL.
     pub shortfalls: Vec<(String, u64)>,
     pub holds: Vec<String>,
-    pub fired: u64,
 }
 
 impl Faults {
@@ -156,7 +136,6 @@ impl Faults {
         self.requests.retain(|fault| fault.times > 0);
         let fault = self.requests.iter_mut().find_map(|fault| fault.strikes(call, url).then_some(fault))?;
         fault.times -= 1;
-        self.fired += 1;
         Some(fault.effect.clone())
     }
 
@@ -167,13 +146,11 @@ impl Faults {
             .iter_mut()
             .find(|failure| contains(url, &failure.url) && failure.action.is_none_or(|only| only == action))?;
         failure.times -= 1;
-        self.fired += 1;
         Some(failure.clone())
     }
 
     pub fn shortfall(&mut self, url: &str) -> Option<u64> {
         let index = self.shortfalls.iter().position(|(part, _)| contains(url, part))?;
-        self.fired += 1;
         Some(self.shortfalls.remove(index).1)
     }
 

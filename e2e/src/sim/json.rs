@@ -107,24 +107,6 @@ pub fn same(a: &Value, b: &Value) -> bool {
     }
 }
 
-/// Applies a JSON merge patch (RFC 7386).
-pub fn merge_patch(target: &mut Value, patch: &Value) {
-    let Value::Object(patch) = patch else {
-        *target = patch.clone();
-        return;
-    };
-    if !target.is_object() {
-        *target = Map::new().into();
-    }
-    for (key, value) in patch {
-        if !value.is_null() {
-            merge_patch(&mut target[key], value);
-        } else if let Some(map) = target.as_object_mut() {
-            map.remove(key);
-        }
-    }
-}
-
 /// Removes every member that is null, at any depth.
 pub fn drop_nulls(value: &mut Value) {
     match value {

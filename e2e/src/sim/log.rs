@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::{Effect, Operation};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Request {
     pub method: String,
     /// Path and query.
@@ -38,19 +38,24 @@ impl Request {
         let fetches_credential = self.method == "POST" && last.starts_with("list");
         !matches!(self.method.as_str(), "GET" | "HEAD") && !fetches_credential
     }
+
+    pub fn lists_clusters(&self) -> bool {
+        self.path().to_lowercase().ends_with("/managedclusters")
+    }
+
+    pub fn is_poll(&self) -> bool {
+        self.path().contains("/operations/")
+    }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct TokenRequest {
-    pub client_id: String,
     /// `secret`, `assertion` or `managed-identity`.
     pub grant: &'static str,
-    pub scope: String,
     pub status: u16,
-    pub time: Timestamp,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Event {
     pub time: Timestamp,
     /// The id of the cluster, pool or child, in lower case.
@@ -61,7 +66,7 @@ pub struct Event {
 
 /// `before` and `after` are bodies of the whole cluster with its pools (of the child, for a child
 /// resource). They are null where it does not exist or [`super::Config::snapshots`] is off.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub enum EventKind {
     OperationBegan {
         operation: Operation,
@@ -78,10 +83,6 @@ pub enum EventKind {
     },
     /// Every node of the pool was drained and reimaged.
     NodesRolled,
-    /// Nodes were drained and then taken away.
-    NodesDrained {
-        count: u64,
-    },
     /// Nodes were taken away or stopped with no drain.
     NodesRemoved {
         count: u64,
@@ -91,10 +92,6 @@ pub enum EventKind {
     },
     ClusterDeleted,
     ChildDeleted,
-    /// `servicePrincipal`, `windowsAdminPassword`, `certificates`, `serviceAccountKeys` or `sshKey`.
-    Rotated {
-        what: &'static str,
-    },
     /// A change that took no operation: an outside edit, the autoscaler, a maintenance configuration.
     Changed {
         before: Value,

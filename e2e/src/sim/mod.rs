@@ -4,7 +4,6 @@
 //! on both sides. [`model`] says what a write does to a body; the rest is state, time and transport.
 
 mod actions;
-mod admin;
 mod children;
 mod clusters;
 mod compute;
@@ -44,9 +43,9 @@ pub const SUBSCRIPTION_ID: &str = "00000000-0000-0000-0000-000000000000";
 /// The value that the managed identity endpoint expects in `X-IDENTITY-HEADER`.
 pub const IDENTITY_HEADER: &str = "simulated-identity-header";
 /// The principal behind [`Sim::token`].
-pub const TEST_PRINCIPAL: &str = "tester";
+const TEST_PRINCIPAL: &str = "tester";
 /// The principal of changes made through [`Sim`]'s methods rather than over HTTP.
-pub const OUTSIDE_PRINCIPAL: &str = "outside";
+const OUTSIDE_PRINCIPAL: &str = "outside";
 
 pub fn cluster_id(group: &str, name: &str) -> String {
     format!(

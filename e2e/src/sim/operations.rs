@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::children::Kind;
@@ -16,7 +15,7 @@ use super::{EventKind, Failure, OUTSIDE_PRINCIPAL};
 
 pub const STATE: &str = "provisioningState";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     Create,
     Update,
@@ -35,7 +34,7 @@ pub enum Action {
     Outside,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Operation {
     pub id: String,
     /// The id of the cluster, pool or child, in lower case.

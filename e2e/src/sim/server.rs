@@ -19,7 +19,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 use tokio_rustls::rustls::ServerConfig;
@@ -32,7 +32,7 @@ use url::form_urlencoded;
 use super::json::{drop_nulls, guid};
 use super::wire::{Answer, Call, Refusal, Reply};
 use super::world::{SharedWorld, World};
-use super::{Effect, Request, admin, entra, throttle};
+use super::{Effect, Request, entra, throttle};
 
 pub struct Server {
     pub url: String,
@@ -154,21 +154,22 @@ impl World {
             origin: format!("https://{}", header("host").unwrap_or_default()),
             ..Call::default()
         };
-        let lifetime = self.config.token_lifetime;
         let path = call.path.clone();
         let reply = match path.split('/').skip(1).collect::<Vec<_>>()[..] {
-            ["_sim", control] => admin::handle(self, control, call),
+            // These two are for people at a shell, and need no token.
+            ["_sim", "requests"] if call.method == "GET" => Reply::ok(&self.requests),
+            ["_sim", "clusters"] if call.method == "POST" => {
+                self.load(call.body).map_or_else(Reply::from, |id| Reply::empty(201).json(&json!({"id": id})))
+            }
             ["metadata", "endpoints"] => Reply::ok(&entra::cloud_metadata(&call.origin)),
             [tenant, "v2.0", ".well-known", "openid-configuration"] => {
                 Reply::ok(&entra::openid_configuration(&call.origin, tenant))
             }
             [tenant, "oauth2", "v2.0", "token"] => {
                 let form: HashMap<_, _> = form_urlencoded::parse(body).into_owned().collect();
-                self.entra.token(tenant, &form, lifetime)
+                self.entra.token(tenant, &form)
             }
-            _ if path == entra::IDENTITY_PATH => {
-                self.entra.identity_token(&call, header("x-identity-header"), lifetime)
-            }
+            _ if path == entra::IDENTITY_PATH => self.entra.identity_token(&call, header("x-identity-header")),
             _ => {
                 let url = parts.uri.path_and_query().map_or("/", |url| url.as_str());
                 return self.arm_request(&mut call, url, header("authorization"));

@@ -1,6 +1,6 @@
 //! Requests, replies and ARM's three error shapes.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::OUTSIDE_PRINCIPAL;
@@ -94,10 +94,9 @@ impl Reply {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize)]
 pub enum Shape {
     /// `{"error": {"code", "message"}}`, from ARM's gateway.
-    #[default]
     Arm,
     /// `{"code", "message", "details", "subcode"}`, from AKS itself.
     Aks,

@@ -250,7 +250,7 @@ impl World {
     }
 
     /// The clusters in a subscription or resource group.
-    pub fn clusters_under(&self, scope: &str) -> impl Iterator<Item = &Cluster> {
+    pub fn clusters_under(&self, scope: &str) -> impl Iterator<Item = &Cluster> + use<'_> {
         let prefix = format!("{}/", scope.to_lowercase());
         self.clusters
             .range(prefix.clone()..)

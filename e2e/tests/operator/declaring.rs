@@ -1,7 +1,7 @@
 //! Creating, adopting, scaling, merging and refusing.
 
 use aks_e2e::harness::*;
-use aks_e2e::sim::{Effect, Fault};
+use aks_e2e::sim::{Effect, Fault, Request};
 
 const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
 
@@ -42,8 +42,8 @@ async fn a_cluster_with_two_pools_is_made_with_one_request_and_then_only_listed(
     let before = t.api.aks_objects().await.unwrap();
     t.start_operator().await;
     t.sweeps(3).await;
-    let urls: Vec<_> = t.sim.requests().into_iter().map(|request| request.url).collect();
-    assert!(urls.iter().all(|url| url.contains("/managedClusters?")), "{urls:?}");
+    let requests = t.sim.requests();
+    assert!(requests.iter().all(Request::lists_clusters), "{requests:?}");
     assert_eq!(t.api.aks_objects().await.unwrap(), before);
 }
 
@@ -77,8 +77,7 @@ async fn scaling_is_one_put_to_that_pool_and_the_autoscaler_is_never_fought() {
 
     t.run("kubectl", &["scale", "aksnp/prod-user", "--replicas=5"]).await;
     t.wait_for("pool/prod-user", "five nodes", |pool| pool.is("Ready") && pool["status"]["count"] == 5).await;
-    let requests: Vec<_> =
-        t.sim.requests().iter().filter(|request| !request.url.contains("/operations/")).map(summary).collect();
+    let requests: Vec<_> = t.sim.requests().iter().filter(|request| !request.is_poll()).map(summary).collect();
     assert_eq!(requests, ["GET cluster", "PUT agentPools/user", "GET cluster"]);
     let put = t.sim.writes().remove(0);
     assert_eq!(put.if_match, Some(format!("\"{}\"", text(&before["properties"]["eTag"]))));
@@ -89,7 +88,7 @@ async fn scaling_is_one_put_to_that_pool_and_the_autoscaler_is_never_fought() {
     t.patch_properties("pool/prod-user", "{enableAutoScaling: true, minCount: 1, maxCount: 9}").await;
     t.ready("pool/prod-user").await;
     t.sim.clear_requests();
-    t.sim.autoscale(&pool_id("prod", "user"), 8);
+    t.sim.autoscale(&pool_id("prod", "user"), 8).unwrap();
     t.patch_properties("pool/prod-user", "nodeLabels: {tier: web}").await;
     t.ready("pool/prod-user").await;
     assert_eq!(t.writes(), ["PUT agentPools/user"]);
@@ -101,7 +100,7 @@ async fn the_autoscalers_count_is_reported_and_left_alone() {
     let t = Test::start().await;
     let [cluster, system, user] = plain("prod");
     t.create([cluster, system, user.properties("{enableAutoScaling: true, minCount: 1, maxCount: 9}")]).await;
-    t.sim.autoscale(&pool_id("prod", "user"), 7);
+    t.sim.autoscale(&pool_id("prod", "user"), 7).unwrap();
     t.wait_for("pool/prod-user", "seven nodes", |pool| pool["status"]["count"] == 7).await;
     t.expect_writes(&[]).await;
 }

@@ -127,7 +127,7 @@ async fn nothing_is_written_while_azure_is_busy_with_someone_elses_operation() {
     let t = Test::start().await;
     t.create(plain("prod")).await;
     t.sim.hold("");
-    t.sim.begin_outside_operation(&cluster_id("prod"), "Upgrading");
+    t.sim.begin_outside_operation(&cluster_id("prod"), "Upgrading").unwrap();
     // An upgrade by Azure takes nothing back from a generation that has been applied.
     t.wait_for("cluster/prod", "Ready", |found| {
         found.is("Ready") && found["status"]["provisioningState"] == "Upgrading"
@@ -203,7 +203,7 @@ async fn a_link_to_another_origin_is_not_followed() {
     t.sim.inject(Fault::new(Effect::ForeignLinks { origin }).always());
     t.patch_properties("pool/prod-user", "count: 3").await;
     t.ready("pool/prod-user").await;
-    t.until("a list", async || t.sim.requests().iter().any(|request| request.url.contains("/managedClusters?"))).await;
+    t.until("a list", async || t.sim.requests().iter().any(sim::Request::lists_clusters)).await;
     t.sim.clear_faults();
     t.expect_writes(&["PUT agentPools/user"]).await;
     assert_eq!(elsewhere.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);

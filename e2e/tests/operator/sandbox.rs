@@ -40,10 +40,11 @@ async fn up_serves_kubectl_and_curl_and_leaves_no_process_when_killed() {
 
     let credentials = shell(&dir, "kubectl get akscredentials -o name").await.success();
     assert_eq!(credentials, "akscredential.aks-operator.io/default\n");
+    shell(&dir, r#"curl -fsS -d '{"name": "loaded"}' "$ARM_URL/_sim/clusters""#).await.success();
     let list =
         "/subscriptions/00000000-0000-0000-0000-000000000000/providers/Microsoft.ContainerService/managedClusters";
     let curl = format!(r#"curl -fsS -H "Authorization: Bearer $ARM_TOKEN" "$ARM_URL{list}?api-version=2026-09-01""#);
-    assert!(shell(&dir, &curl).await.json()["value"].is_array());
+    assert_eq!(shell(&dir, &curl).await.json()["value"][0]["name"], "loaded");
     assert_eq!(shell(&dir, r#"curl -fsS "$ARM_URL/_sim/requests""#).await.json()[0]["status"], 200);
     assert!(Output::of(up(), "").await.unwrap().stderr.contains("another sandbox uses"));
 

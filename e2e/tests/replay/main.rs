@@ -111,7 +111,7 @@ fn arrange(sim: &Sim, id: &str, recording: &Value) {
     }
     match operation {
         "start" => sim.edit(id, json!({"properties": {"powerState": {"code": "Stopped"}}})),
-        "abort" if before.is_null() => sim.begin_outside_operation(id, "Updating"),
+        "abort" if before.is_null() => sim.begin_outside_operation(id, "Updating").unwrap(),
         _ => {}
     }
 }

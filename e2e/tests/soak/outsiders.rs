@@ -38,7 +38,7 @@ impl Round<'_> {
     pub fn autoscale(&self, id: &str, rng: &mut Rng) -> bool {
         let scales = |pool: &String| self.writable(pool).is_some_and(|live| at(&live, AUTOSCALING) == true);
         let pool = self.family(id).into_iter().find(scales);
-        pool.is_some_and(|pool| self.sandbox.sim.try_autoscale(&pool, rng.u64(1..=6)).is_ok())
+        pool.is_some_and(|pool| self.sandbox.sim.autoscale(&pool, rng.u64(1..=6)).is_ok())
     }
 
     pub fn add_unmanaged_pool(&self, id: &str) -> bool {
@@ -48,7 +48,7 @@ impl Round<'_> {
 
     /// Azure's own maintenance, which may fail like any other operation.
     pub fn begin_maintenance(&self, id: &str) -> bool {
-        self.writable(id).is_some() && self.sandbox.sim.try_outside_operation(id, "Updating").is_ok()
+        self.writable(id).is_some() && self.sandbox.sim.begin_outside_operation(id, "Updating").is_ok()
     }
 
     pub fn release_node_image(&self, rng: &mut Rng) -> bool {

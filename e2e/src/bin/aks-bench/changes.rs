@@ -11,7 +11,7 @@ use tokio::time::{interval, sleep};
 
 use crate::figures::{median, percentile};
 use crate::fleet::{Cluster, Pool, scalable};
-use crate::stage::{NO_BUCKETS, Stage, at_once, count, is_accepted_write, is_list, is_poll, next_sweep};
+use crate::stage::{NO_BUCKETS, Stage, at_once, count, is_accepted_write, next_sweep};
 use crate::usage;
 
 const SAMPLES: usize = 200;
@@ -27,7 +27,7 @@ pub async fn drift(stage: &Stage<'_>, operator: &Operator) -> Result<()> {
     let began = Timestamp::now();
     sim.edit(&pool.id(), json!({"count": 1}));
     stage.note("drift.seconds", stage.written(pool, began, 0).await?)?;
-    let first_pages = count(&sim.requests(), |request| is_list(request) && !request.url.contains("skipToken"));
+    let first_pages = count(&sim.requests(), |request| request.lists_clusters() && !request.url.contains("skipToken"));
     stage.note("drift.sweeps", first_pages)?;
     stage.settle().await
 }
@@ -39,7 +39,10 @@ pub async fn one_scale(stage: &Stage<'_>, operator: &Operator) -> Result<()> {
     stage.settle().await?;
     next_sweep(operator).await?;
     sleep(Duration::from_secs(1)).await;
-    stage.note("scale.requests", count(&stage.sandbox.sim.requests(), |request| !is_list(request) && !is_poll(request)))
+    stage.note(
+        "scale.requests",
+        count(&stage.sandbox.sim.requests(), |request| !request.lists_clusters() && !request.is_poll()),
+    )
 }
 
 /// Scales the pools one after another, ten a second at most. Returns the milliseconds from each request to Kubernetes
@@ -129,7 +132,7 @@ pub async fn churn(stage: &Stage<'_>, operator: &Operator, minutes: u64) -> Resu
                 sandbox.api.patch(&format!("pool/{name}-apps"), &patch).await?;
             }
             2 => sandbox.sim.edit(&cluster.id(), json!({"tags": {"team": format!("someone-{second}")}})),
-            3 if batch.autoscales() => sandbox.sim.autoscale(&batch.id(), count),
+            3 if batch.autoscales() => sandbox.sim.autoscale(&batch.id(), count)?,
             3 => sandbox.sim.edit(&system.id(), json!({"count": 1})),
             _ => {
                 at_once(cluster.manifests(name), async |object| sandbox.api.delete(&object.reference()).await).await?;

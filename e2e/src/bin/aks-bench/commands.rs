@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 
 use crate::figures::median;
 use crate::fleet::Pool;
-use crate::stage::{Stage, count, is_poll};
+use crate::stage::{Stage, count};
 use crate::usage;
 
 const RUNS: usize = 3;
@@ -92,7 +92,7 @@ pub async fn terraform(stage: &Stage<'_>) -> Result<()> {
             milliseconds.push(stage.written(pool, run.began, 0).await? * 1000.0);
         }
         stage.note(&format!("{name}.median"), median(milliseconds))?;
-        stage.note(&format!("{name}.requests"), count(&sim.requests(), |request| !is_poll(request)))?;
+        stage.note(&format!("{name}.requests"), count(&sim.requests(), |request| !request.is_poll()))?;
     }
     stage.set_buckets(true);
     Ok(())

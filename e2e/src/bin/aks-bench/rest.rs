@@ -7,7 +7,7 @@ use aks_e2e::sandbox::Operator;
 use aks_e2e::sim::Request;
 use anyhow::{Result, ensure};
 
-use crate::stage::{NO_BUCKETS, Stage, count, is_list, next_sweep};
+use crate::stage::{NO_BUCKETS, Stage, count, next_sweep};
 use crate::usage;
 
 /// From starting the process to every object Ready, where no object has a status yet.
@@ -22,7 +22,7 @@ pub async fn cold_start(stage: &Stage<'_>, name: &str, objects: usize) -> Result
     ensure!(count(&requests, Request::is_write) == 0.0, "the manifests do not match the fleet");
     stage.note(&format!("{name}.seconds"), seconds)?;
     stage.note(&format!("{name}.cpu"), cpu)?;
-    stage.note(&format!("{name}.other_than_lists"), count(&requests, |request| !is_list(request)))?;
+    stage.note(&format!("{name}.other_than_lists"), count(&requests, |request| !request.lists_clusters()))?;
     stage.note(&format!("{name}.peak"), usage::peak(operator.pid())?)?;
     Ok(operator)
 }

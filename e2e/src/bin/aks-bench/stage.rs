@@ -165,14 +165,6 @@ pub fn is_accepted_write(request: &Request) -> bool {
     request.is_write() && request.status < 300
 }
 
-pub fn is_list(request: &Request) -> bool {
-    request.path().to_lowercase().ends_with("/managedclusters")
-}
-
-pub fn is_poll(request: &Request) -> bool {
-    request.path().contains("/operations/")
-}
-
 pub fn count(requests: &[Request], test: impl Fn(&Request) -> bool) -> f64 {
     requests.iter().filter(|request| test(request)).count() as f64
 }

@@ -16,7 +16,7 @@ pub mod versions;
 use serde_json::Value;
 
 use super::Config;
-use super::json::{Json, drop_nulls, members, merge_patch, same};
+use super::json::{Json, drop_nulls, members, same};
 use super::wire::{Answer, Call, Refusal, require};
 use super::world::Address;
 
@@ -111,7 +111,7 @@ fn overlay(body: &mut Value, mut sent: Value, whole: &[&str], context: &Context)
     for path in whole.iter().filter(|path| sent.has(path)) {
         body.remove(path);
     }
-    merge_patch(body, &sent);
+    json_patch::merge(body, &sent);
 }
 
 /// Gives known enum values Azure's spelling. Unknown ones pass, as newer than the simulator.

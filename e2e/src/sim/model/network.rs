@@ -1,5 +1,6 @@
 //! A cluster's `networkProfile`.
 
+use ipnet::Ipv4Net;
 use serde_json::{Value, json};
 
 use super::{allow_change, changed, remove_all, require_unchanged};
@@ -60,11 +61,7 @@ pub fn check_change(before: &Value, after: &Value) -> Answer<()> {
 }
 
 fn encloses(outer: &str, inner: &str) -> bool {
-    let parse = |range: &str| {
-        let (address, bits) = range.split_once('/')?;
-        Some((address.parse::<std::net::Ipv4Addr>().ok()?.to_bits(), bits.parse::<u32>().ok()?))
-    };
-    matches!((parse(outer), parse(inner)), (Some((a, bits)), Some((b, inner_bits))) if bits <= inner_bits && (a ^ b).leading_zeros() >= bits)
+    matches!((outer.parse::<Ipv4Net>(), inner.parse::<Ipv4Net>()), (Ok(outer), Ok(inner)) if outer.contains(&inner))
 }
 
 pub fn fill_new(profile: &mut Value, pools: &[Value]) {

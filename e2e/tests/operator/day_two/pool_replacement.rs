@@ -111,7 +111,7 @@ async fn every_kind_of_pool_keeps_the_settings_that_nobody_declared() {
             [cluster("spot"), pool("spot", "system"), spot, cluster("scaled"), pool("scaled", "system"), scaled];
         t.create([&plain("plain")[..], &with_windows("windows"), &others].concat()).await;
         t.sim.exempt_from_schema("futureSetting");
-        t.sim.autoscale(&pool_id("scaled", "user"), 7);
+        t.sim.autoscale(&pool_id("scaled", "user"), 7).unwrap();
 
         let replace = async |(cluster, name): (&str, &str)| {
             let id = pool_id(cluster, name);

@@ -29,7 +29,7 @@ async fn someone_elses_failure_is_resumed_once_for_each_approval() {
             let object = object(cluster, part);
             let fail = || {
                 t.sim.fail_next(Failure::new(&format!("{id}?"), "UpgradeFailed", "Half done."));
-                t.sim.begin_outside_operation(&id, "Upgrading");
+                t.sim.begin_outside_operation(&id, "Upgrading").unwrap();
             };
             fail();
             assert_says(&t.stalled(&object, "ApprovalRequired").await, &["Failed -> Succeeded", "did not cause this"]);

@@ -165,7 +165,7 @@ async fn a_pool_change_waits_for_an_upgrade_that_azure_began() {
     let t = &start().await;
     t.create(plain("prod")).await;
     t.sim.hold("");
-    t.sim.begin_outside_operation(&cluster_id("prod"), "Upgrading");
+    t.sim.begin_outside_operation(&cluster_id("prod"), "Upgrading").unwrap();
     t.patch_properties("pool/prod-user", "count: 3").await;
     t.reconciling("pool/prod-user", "").await;
     t.expect_writes(&[]).await;
