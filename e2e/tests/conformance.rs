@@ -41,8 +41,7 @@ async fn adopt(t: &Test) {
 
 /// Waits until the operator has seen what a client did, and asserts all the writes, the client's and its own.
 async fn settle(t: &Test, writes: &[&str]) {
-    t.until(&format!("the writes {writes:?}"), async || t.writes().len() >= writes.len()).await;
-    t.sweeps(2).await;
+    t.expect("the writes", || t.writes(), writes).await;
     t.all_ready().await;
     assert_all_served(&t.sim);
     t.expect_writes(writes).await;

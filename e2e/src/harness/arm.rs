@@ -30,21 +30,21 @@ impl Test {
         self.sim.writes().iter().map(summary).collect()
     }
 
-    /// Those that concern one cluster.
-    pub fn writes_to(&self, cluster: &str) -> Vec<String> {
-        let concerns = |request: &&Request| target(request.path()).is_some_and(|(name, _)| name == cluster);
-        self.sim.writes().iter().filter(concerns).map(summary).collect()
+    /// The writes to one cluster and to what is in it.
+    pub fn write_requests_to(&self, cluster: &str) -> Vec<Request> {
+        let concerns = |request: &Request| target(request.path()).is_some_and(|(name, _)| name == cluster);
+        self.sim.writes().into_iter().filter(concerns).collect()
     }
 
-    /// The bodies of the writes with this summary.
-    pub fn bodies(&self, write: &str) -> Vec<Value> {
-        self.sim.writes().into_iter().filter(|request| summary(request) == write).map(|request| request.body).collect()
+    pub fn writes_to(&self, cluster: &str) -> Vec<String> {
+        self.write_requests_to(cluster).iter().map(summary).collect()
     }
 
     /// The body of the last write with this summary.
     #[track_caller]
     pub fn body(&self, write: &str) -> Value {
-        self.bodies(write).pop().unwrap_or_else(|| panic!("no {write:?} among {:?}", self.writes()))
+        let last = self.sim.writes().into_iter().rfind(|request| summary(request) == write);
+        last.unwrap_or_else(|| panic!("no {write:?} among {:?}", self.writes())).body
     }
 
     /// What Azure holds under this id.
@@ -58,13 +58,18 @@ impl Test {
         self.until(write, async || self.writes().iter().any(|seen| seen == write)).await;
     }
 
-    /// Asserts that these are all the writes so far, and still are after a whole further sweep. Then clears the log.
-    pub async fn expect_writes(&self, expected: &[&str]) {
-        self.until(&format!("the writes {expected:?}"), async || self.writes().len() >= expected.len()).await;
+    /// Waits for as many lines as expected, and asserts that they are these, and no more after a whole further sweep.
+    pub async fn expect(&self, what: &str, lines: impl Fn() -> Vec<String>, expected: &[&str]) {
+        self.until(&format!("{what} {expected:?}"), async || lines().len() >= expected.len()).await;
         self.sweeps(2).await;
-        if self.writes() != expected {
-            self.fail(&format!("expected the writes {expected:?}, got {:?}", self.writes())).await;
+        if lines() != expected {
+            self.fail(&format!("expected {what} {expected:#?}, got {:#?}", lines())).await;
         }
+    }
+
+    /// Expects these to be all the writes so far. Then clears the log.
+    pub async fn expect_writes(&self, expected: &[&str]) {
+        self.expect("the writes", || self.writes(), expected).await;
         self.sim.clear_requests();
     }
 }

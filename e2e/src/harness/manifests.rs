@@ -6,6 +6,7 @@ use crate::sandbox::{API_VERSION, documents};
 use crate::sim;
 
 pub const RESOURCE_GROUP: &str = "rg";
+pub const PRINCIPAL_ID: &str = "33333333-3333-3333-3333-333333333333";
 
 /// Anything that holds YAML or JSON documents.
 pub trait Yaml {
@@ -149,6 +150,20 @@ pub fn pool(cluster: &str, name: &str) -> Value {
 /// A cluster with the pools "system" and "user".
 pub fn plain(name: &str) -> [Value; 3] {
     [cluster(name), pool(name, "system"), pool(name, "user")]
+}
+
+/// The part of a cluster's spec that signs it in as [`PRINCIPAL_ID`], with this key of a Secret.
+pub fn service_principal(secret: &str, key: &str) -> Value {
+    json!({
+        "identity": null,
+        "secrets": {"servicePrincipal": {"name": secret, "key": key}},
+        "properties": {"servicePrincipalProfile": {"clientId": PRINCIPAL_ID}},
+    })
+}
+
+/// The part of a cluster's properties that gives its nodes this key.
+pub fn ssh_key(key: &str) -> Value {
+    json!({"linuxProfile": {"adminUsername": "azureuser", "ssh": {"publicKeys": [{"keyData": key}]}}})
 }
 
 pub fn secret(name: &str, key: &str, value: &str) -> Value {

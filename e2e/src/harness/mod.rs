@@ -212,6 +212,11 @@ impl Test {
         self.patch_spec(object, json!({"properties": patch.document()})).await;
     }
 
+    /// Patches the spec of the test's own AksCredential.
+    pub async fn patch_credential(&self, patch: impl Yaml) {
+        self.patch_spec(&format!("credential/{}", self.install.credential), patch).await;
+    }
+
     pub async fn get(&self, object: &str) -> Value {
         self.api.get(object).await.unwrap().unwrap_or_else(|| panic!("{object} does not exist"))
     }
@@ -223,6 +228,12 @@ impl Test {
     /// Asks for the deletion; [`Self::gone`] waits for it.
     pub async fn delete(&self, object: &str) {
         self.api.delete(object).await.unwrap();
+    }
+
+    /// Deletes the object, and waits until it is gone.
+    pub async fn remove(&self, object: &str) {
+        self.delete(object).await;
+        self.gone(object).await;
     }
 
     /// Waits for the object's approval token, sets it as the annotation, and returns it.
@@ -287,12 +298,11 @@ impl Test {
     /// SIGTERM, and a wait for the end.
     pub async fn stop_operator(&self) -> ExitStatus {
         self.running.store(false, Ordering::Relaxed);
-        self.operator().signal(Signal::SIGTERM);
-        self.eventually("the operator to end", async || self.operator().exit_status()).await
+        self.operator().stop().await.unwrap()
     }
 
     /// How the operator ended, if it was meant to run.
-    pub fn crash(&self) -> Option<ExitStatus> {
+    fn crash(&self) -> Option<ExitStatus> {
         self.running.load(Ordering::Relaxed).then(|| self.operator().exit_status()).flatten()
     }
 
@@ -307,7 +317,7 @@ impl Test {
 
     /// Runs `aks-operator ARGS` in the test's folder, with access to the simulator and the API server.
     pub async fn cli(&self, args: &[&str]) -> Output {
-        let mut command = self.sandbox.cli().unwrap();
+        let mut command = self.cli_command().unwrap();
         command.args(args);
         Output::of(command, "").await.unwrap()
     }
@@ -348,8 +358,19 @@ impl Drop for Test {
     }
 }
 
-/// Says that a test cannot run here. It writes past the test runner, which hides the output of a passing test.
+#[track_caller]
+pub fn assert_says(message: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(message.contains(part), "no {part:?} in:\n{message}");
+    }
+}
+
+/// Writes past the test runner, which hides the output of a passing test.
+pub fn tell(text: &str) {
+    writeln!(std::io::stderr(), "{text}").expect("standard error is open");
+}
+
+/// Says that a test cannot run here.
 pub fn skip(why: &str) {
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    writeln!(std::io::stderr(), "SKIPPED {test}: {why}").expect("standard error is open");
+    tell(&format!("SKIPPED {}: {why}", std::thread::current().name().unwrap_or_default()));
 }

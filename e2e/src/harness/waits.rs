@@ -76,6 +76,11 @@ impl Test {
         )
     }
 
+    /// Waits until status shows that Azure has accepted a write for the object.
+    pub async fn accepted(&self, object: &str) {
+        self.wait_for(object, "an accepted write", |found| found["status"]["operation"]["accepted"] == true).await;
+    }
+
     pub async fn gone(&self, object: &str) {
         self.until(&format!("{object} to go"), async || matches!(self.api.get(object).await, Ok(None))).await;
     }

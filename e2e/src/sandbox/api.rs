@@ -118,6 +118,11 @@ impl KubeApi {
         Ok(answer["status"]["token"].as_str().context("no token in the answer")?.to_owned())
     }
 
+    /// A page of the API server's own, such as `/metrics`.
+    pub async fn fetch(&self, path: &str) -> Result<String> {
+        Ok(self.client.request_text(axum::http::Request::get(path).body(Vec::new())?).await?)
+    }
+
     pub fn locate<'a>(&self, object: &'a str) -> Result<(Api<DynamicObject>, &'a str)> {
         let (kind, name) = object.split_once('/').with_context(|| format!("{object:?} is not KIND/NAME"))?;
         Ok((self.kind(kind)?, name))

@@ -143,12 +143,8 @@ impl ControlPlane {
     }
 
     async fn wait_until_ready(&self) -> Result<()> {
-        let client = self.api().await?.client;
-        let ready = async || {
-            let request = axum::http::Request::get("/readyz").body(Vec::new()).expect("it is a constant");
-            client.request_text(request).await.is_ok()
-        };
-        self.api_server.wait_until(ready).await.context("starting kube-apiserver")
+        let api = self.api().await?;
+        self.api_server.wait_until(async || api.fetch("/readyz").await.is_ok()).await.context("starting kube-apiserver")
     }
 }
 

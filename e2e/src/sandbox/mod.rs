@@ -89,6 +89,21 @@ impl Sandbox {
         Ok(Self { sim, api, install, plane, dir: dir.to_owned(), operators_started: AtomicUsize::new(0) })
     }
 
+    /// The default install on a control plane of its own, ready for an operator.
+    pub async fn installed(plane: ControlPlane, dir: &Path, config: sim::Config) -> Result<Self> {
+        plane.install_crds().await?;
+        let sandbox = Self::new(Arc::new(plane), dir, Install::default(), config).await?;
+        sandbox.grant_access().await?;
+        Ok(sandbox)
+    }
+
+    /// As [`Self::installed`], in a temporary folder.
+    pub async fn temporary(config: sim::Config) -> Result<Self> {
+        let plane = ControlPlane::temporary().await?;
+        let dir = plane.dir().join("sandbox");
+        Self::installed(plane, &dir, config).await
+    }
+
     /// Applies the chart's ServiceAccount and roles, and a credential for the simulator.
     pub async fn grant_access(&self) -> Result<()> {
         let Install { release, operator_namespace, watch_namespaces, credential, .. } = &self.install;
@@ -175,7 +190,7 @@ impl Sandbox {
     }
 
     /// The operator's binary as a user runs it: as the administrator, with a client secret for the simulator.
-    pub fn cli(&self) -> Result<Command> {
+    pub fn cli_command(&self) -> Result<Command> {
         let mut command = self.confined()?;
         command.envs(self.user_env());
         Ok(command)

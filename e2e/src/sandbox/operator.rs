@@ -63,7 +63,7 @@ impl Deref for Operator {
 
 /// One scrape: each series, as `name{label="value"}`, with its value.
 #[derive(Debug)]
-pub struct Metrics(pub BTreeMap<String, f64>);
+pub struct Metrics(BTreeMap<String, f64>);
 
 impl Metrics {
     /// The sum over the series of `name` that have all of `labels`.

@@ -15,6 +15,9 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tokio::io::AsyncWriteExt;
 
+/// How long a process may take to come up, or to end.
+const PATIENCE: Duration = Duration::from_secs(180);
+
 /// Every child joins this shell's process group, which it kills when we are gone.
 static REAPER: LazyLock<Child> = LazyLock::new(|| after_exit("kill -s KILL 0", OsStr::new("")));
 
@@ -79,6 +82,18 @@ impl Process {
         }
     }
 
+    /// Waits until it has ended.
+    pub async fn ended(&self) -> Result<ExitStatus> {
+        let status = super::poll(PATIENCE, async || self.exit_status()).await;
+        status.with_context(|| format!("did not end; {}", self.log_tail(20)))
+    }
+
+    /// Sends SIGTERM and waits for the end.
+    pub async fn stop(&self) -> Result<ExitStatus> {
+        self.signal(Signal::SIGTERM);
+        self.ended().await
+    }
+
     /// Sends SIGKILL and waits for the end.
     pub fn kill(&self) {
         self.signal(Signal::SIGKILL);
@@ -94,7 +109,7 @@ impl Process {
 
     /// Waits until `is_up` holds. Fails, with the end of the log, if the process ends first.
     pub async fn wait_until(&self, mut is_up: impl AsyncFnMut() -> bool) -> Result<()> {
-        let outcome = super::poll(Duration::from_secs(180), async || match self.exit_status() {
+        let outcome = super::poll(PATIENCE, async || match self.exit_status() {
             Some(status) => Some(Err(status)),
             None => is_up().await.then_some(Ok(())),
         });

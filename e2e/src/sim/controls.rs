@@ -189,12 +189,6 @@ impl Sim {
         self.world().requests.iter().filter(|request| request.is_write()).cloned().collect()
     }
 
-    /// The writes to a resource and to what is inside it.
-    pub fn writes_under(&self, id: &str) -> Vec<Request> {
-        let is_under = |url: &str| url.strip_prefix(id).is_some_and(|rest| rest.starts_with(['/', '?']));
-        self.world().requests.iter().filter(|request| is_under(&request.url) && request.is_write()).cloned().collect()
-    }
-
     pub fn clear_requests(&self) {
         self.world().requests.clear();
     }

@@ -29,7 +29,7 @@ async fn a_leader_that_wakes_after_losing_its_lease_ends_without_writing() {
     standby.signal(Signal::SIGSTOP);
     t.patch_properties("pool/prod-user", "count: 4").await;
     first.signal(Signal::SIGCONT);
-    t.eventually("the old leader to end", async || first.exit_status()).await;
+    first.ended().await.unwrap();
     assert_eq!(t.writes(), [""; 0]);
 
     standby.kill();
@@ -43,7 +43,7 @@ async fn a_leader_that_cannot_renew_its_lease_ends() {
     let t = Test::builder().no_operator().start().await;
     let operator = leader(&t, &SHORT_LEASE).await;
     t.operator_api().delete(&format!("rolebinding/{}-state", t.install.release)).await.unwrap();
-    assert!(!t.eventually("the leader to end", async || operator.exit_status()).await.success());
+    assert!(!operator.ended().await.unwrap().success());
 }
 
 #[tokio::test]
@@ -105,8 +105,7 @@ async fn a_new_management_cluster_takes_up_the_same_manifests_without_a_write() 
 
     t.kill_operator();
     for object in t.api.aks_objects().await.unwrap() {
-        t.delete(&object.reference()).await;
-        t.gone(&object.reference()).await;
+        t.remove(&object.reference()).await;
     }
     for secret in t.operator_api().list("secret").await.unwrap() {
         t.operator_api().delete(&secret.reference()).await.unwrap();

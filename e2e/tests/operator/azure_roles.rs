@@ -35,13 +35,10 @@ async fn use_every_feature(t: &Test) {
         t.patch_spec(object, spec).await;
         t.ready(object).await;
     };
-    t.patch_spec(&format!("credential/{}", t.install.credential), "allowAdminKubeconfig: true").await;
+    t.patch_credential("allowAdminKubeconfig: true").await;
     let mut objects = one_of_each_kind();
-    objects[0] = objects[0].clone().spec(
-        "identity: null
-secrets: {servicePrincipal: {name: principal, key: value}}
-properties: {kubernetesVersion: '1.33', servicePrincipalProfile: {clientId: 11111111-1111-1111-1111-111111111111}}",
-    );
+    objects[0] =
+        objects[0].take().spec(service_principal("principal", "value")).properties("kubernetesVersion: '1.33'");
     let objects: Vec<_> = objects.into_iter().map(|object| object.spec("deletionPolicy: Delete")).collect();
     t.apply(secret("principal", "value", "the-first-one")).await;
     t.apply(objects.clone()).await;
@@ -64,8 +61,7 @@ properties: {kubernetesVersion: '1.33', servicePrincipalProfile: {clientId: 1111
     t.approve("pool/prod-user").await;
     t.ready("pool/prod-user").await;
     for object in objects.iter().skip(2).chain(&objects[..1]).map(Value::reference) {
-        t.delete(&object).await;
-        t.gone(&object).await;
+        t.remove(&object).await;
     }
 }
 

@@ -59,13 +59,6 @@ async fn run_pods(t: &Test) -> Vec<Operator> {
     pods
 }
 
-async fn stop_pods(t: &Test, pods: Vec<Operator>) {
-    for pod in pods {
-        pod.signal(Signal::SIGTERM);
-        assert!(t.eventually("a pod to end", async || pod.exit_status()).await.success());
-    }
-}
-
 async fn take_leader(t: &Test, pods: &mut Vec<Operator>) -> Operator {
     let leader =
         async || futures::future::join_all(pods.iter().map(Operator::leads)).await.iter().position(|leads| *leads);
@@ -120,7 +113,9 @@ async fn install_upgrade_fail_over_and_uninstall() {
     let upgraded = t.get("credential/default").await;
     assert_eq!((&upgraded["metadata"]["uid"], &upgraded["spec"]["allowAdminKubeconfig"]), (&credential, &json!(true)));
     let mut pods = run_pods(&t).await;
-    stop_pods(&t, old_pods).await;
+    for pod in old_pods {
+        assert!(pod.stop().await.unwrap().success());
+    }
     let leader = take_leader(&t, &mut pods).await;
     t.sweeps_of(&leader, 2).await;
     assert_eq!(t.writes(), [""; 0]);
@@ -128,7 +123,7 @@ async fn install_upgrade_fail_over_and_uninstall() {
     // The leader dies in the middle of an operation, and the standby sees it through.
     t.sim.hold("");
     t.patch_properties("pool/prod-user", "count: 5").await;
-    t.wait_for("pool/prod-user", "an accepted write", |pool| pool["status"]["operation"]["accepted"] == true).await;
+    t.accepted("pool/prod-user").await;
     leader.kill();
     let standby = take_leader(&t, &mut pods).await;
     t.sim.release();
@@ -139,8 +134,7 @@ async fn install_upgrade_fail_over_and_uninstall() {
 
     // Even objects that ask for deletion outlive the release, and a new release takes them up again.
     t.run("helm", &["uninstall", "aks-operator", "-n", NAMESPACE]).await.success();
-    standby.signal(Signal::SIGTERM);
-    t.eventually("the last pod to end", async || standby.exit_status()).await;
+    standby.stop().await.unwrap();
     assert_eq!(t.operator_api().get("deployment/aks-operator").await.unwrap(), None);
     let objects = t.api.aks_objects().await.unwrap();
     assert_eq!(objects.iter().filter(|object| object["metadata"]["deletionTimestamp"].is_null()).count(), 3);
@@ -148,7 +142,7 @@ async fn install_upgrade_fail_over_and_uninstall() {
     let leader = take_leader(&t, &mut run_pods(&t).await).await;
     t.sweeps_of(&leader, 2).await;
     t.all_ready().await;
-    stop_pods(&t, vec![leader]).await;
+    assert!(leader.stop().await.unwrap().success());
 
     // A second release fits beside the first, and then everything goes.
     follow(&t, "docs/operations.md", "helm install west").await;

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use aks_e2e::harness::*;
-use aks_e2e::sandbox::{Output, documents, tools};
+use aks_e2e::sandbox::{Output, tools};
 use aks_e2e::sim::{self, Access};
 
 async fn run(t: &Test, line: &str) -> Output {
@@ -15,7 +15,7 @@ async fn run(t: &Test, line: &str) -> Output {
 fn expect(output: &Output, code: i32, words: &[&str]) {
     let all = format!("{}{}", output.stdout, output.stderr);
     assert_eq!(output.code, code, "{all}");
-    words.iter().for_each(|words| assert!(all.contains(words), "no {words:?} in:\n{all}"));
+    assert_says(&all, words);
 }
 
 fn subscription() -> String {
@@ -31,7 +31,7 @@ async fn import(t: &Test, scope: &str) -> Vec<Value> {
     let manifests = run(t, &format!("import {scope}")).await.success();
     fs::write(t.path("m.yaml"), &manifests).unwrap();
     t.sim.clear_requests();
-    documents(&manifests).unwrap()
+    manifests.documents()
 }
 
 /// The last part of each request's path, and its status.
@@ -102,7 +102,7 @@ async fn plan_signs_in_with_a_federated_token_or_the_az_login() {
     let t = Test::builder().no_operator().start().await;
     t.file("m.yaml", plain("prod"));
     let plan = async |variables: &[(&str, &str)]| {
-        let mut command = std::ops::Deref::deref(&t).cli().unwrap();
+        let mut command = t.cli_command().unwrap();
         command.args(["plan", "-f", "m.yaml"]).env_remove("AZURE_CLIENT_SECRET").envs(variables.iter().copied());
         Output::of(command, "").await.unwrap()
     };
@@ -224,7 +224,7 @@ async fn status_shows_what_waits_and_approve_asks_before_it_annotates() {
     expect(&run(&t, "status prod").await, 0, &[change, "prod-user", &cluster_id("prod")]);
     expect(&run(&t, "approve prod --yes").await, 1, &["several wait"]);
     let answer = async |answer| {
-        let mut command = std::ops::Deref::deref(&t).cli().unwrap();
+        let mut command = t.cli_command().unwrap();
         command.args(["approve", "aksnp/prod-user"]);
         Output::of(command, answer).await.unwrap()
     };
@@ -275,14 +275,13 @@ async fn doctor_names_a_missing_token_permission_or_rule() {
     expect(&refused, 1, &["could not get a token"]);
     assert!(!refused.stdout.contains(sim::CLIENT_SECRET));
 
-    let credential = format!("credential/{}", t.install.credential);
     let application = json!({"tenantId": sim::TENANT_ID, "clientId": sim::CLIENT_ID});
-    t.patch_spec(&credential, json!({"clientSecret": null, "workloadIdentity": application})).await;
+    t.patch_credential(json!({"clientSecret": null, "workloadIdentity": application})).await;
     expect(&doctor(&t).await, 1, &["gives it a token"]);
     t.sim.set_federated_token("another issuer's");
-    t.patch_spec(&credential, "allowedNamespaces: [other]").await;
+    t.patch_credential("allowedNamespaces: [other]").await;
     expect(&doctor(&t).await, 1, &["No matching federated identity", "allowedNamespaces does not list"]);
-    t.delete(&credential).await;
+    t.delete(&format!("credential/{}", t.install.credential)).await;
     expect(&doctor(&t).await, 1, &["it does not exist, and AksCluster"]);
 
     t.run("kubectl", &["delete", "rolebinding", "--all"]).await.success();
@@ -320,7 +319,5 @@ async fn the_api_server_accepts_every_imported_recording() {
         t.run("kubectl", &["create", "--dry-run=server", "--validate=strict", "-f", "m.yaml"]).await.success();
     assert_eq!(accepted.lines().filter(|line| line.starts_with("akscluster.")).count(), clusters);
     assert_eq!(accepted.lines().count(), objects.len());
-    let counts =
-        format!("corpus: the API server accepts all {} objects of {clusters} imported clusters\n", objects.len());
-    std::io::Write::write_all(&mut std::io::stderr(), counts.as_bytes()).unwrap();
+    tell(&format!("corpus: the API server accepts all {} objects of {clusters} imported clusters", objects.len()));
 }

@@ -5,11 +5,15 @@ use aks_e2e::sim::{Effect, Fault, Request};
 
 const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
 
+/// The pools of [`plain`] in a cluster's body.
+fn profiles() -> [Value; 2] {
+    [("system", "System"), ("user", "User")]
+        .map(|(name, mode)| json!({"name": name, "mode": mode, "vmSize": "Standard_D4s_v5", "count": 2}))
+}
+
 /// Makes the cluster "prod" with the pools of [`plain`] as the portal would, and returns manifests that adopt it.
 pub fn portal_cluster(t: &Test, properties: impl Yaml) -> [Value; 3] {
-    let profile = |name, mode| json!({"name": name, "mode": mode, "vmSize": "Standard_D4s_v5", "count": 2});
-    let pools = [profile("system", "System"), profile("user", "User")];
-    let body = json!({"location": "westeurope", "properties": {"dnsPrefix": "prod", "agentPoolProfiles": pools}});
+    let body = json!({"location": "westeurope", "properties": {"dnsPrefix": "prod", "agentPoolProfiles": profiles()}});
     t.sim.create_cluster(&cluster_id("prod"), body.with(json!({"properties": properties.document()}))).unwrap();
     let [cluster, system, user] = plain("prod");
     [cluster.spec("origin: Adopt"), system, user]
@@ -24,12 +28,11 @@ async fn a_cluster_with_two_pools_is_made_with_one_request_and_then_only_listed(
 
     let create = t.sim.writes().remove(0);
     assert_eq!(create.if_none_match.as_deref(), Some("*"));
-    let profile = |name, mode| json!({"name": name, "mode": mode, "vmSize": "Standard_D4s_v5", "count": 2});
     let expected = json!({
         "location": "westeurope",
         "identity": {"type": "SystemAssigned"},
         "tags": {"aks-operator-owner": format!("default/{}/prod", t.namespace())},
-        "properties": {"dnsPrefix": "prod", "agentPoolProfiles": [profile("system", "System"), profile("user", "User")]},
+        "properties": {"dnsPrefix": "prod", "agentPoolProfiles": profiles()},
     });
     assert_eq!(create.body, expected);
     t.expect_writes(&["PUT cluster"]).await;
@@ -72,10 +75,9 @@ async fn scaling_is_one_put_to_that_pool_and_the_autoscaler_is_never_fought() {
     t.sim.clear_requests();
     let before = t.live(&pool_id("prod", "user"));
     // A credential that nothing uses is no reason for a sweep.
-    let used = t.get(&format!("AksCredential/{}", t.install.credential)).await;
-    t.apply(json!({"apiVersion": used["apiVersion"], "kind": "AksCredential", "metadata": {"name": "unused"}, "spec": used["spec"]})).await;
+    t.apply(t.credential("unused")).await;
 
-    t.run("kubectl", &["scale", "aksnp/prod-user", "--replicas=5"]).await;
+    t.run("kubectl", &["scale", "aksnp/prod-user", "--replicas=5"]).await.success();
     t.wait_for("pool/prod-user", "five nodes", |pool| pool.is("Ready") && pool["status"]["count"] == 5).await;
     let requests: Vec<_> = t.sim.requests().iter().filter(|request| !request.is_poll()).map(summary).collect();
     assert_eq!(requests, ["GET cluster", "PUT agentPools/user", "GET cluster"]);
@@ -143,9 +145,7 @@ async fn a_replacement_is_refused_with_its_reasons_and_nothing_beside_it_is_appl
         "kubectl annotate --overwrite -n {} aksnodepool/prod-user aks-operator.io/approve={token}",
         t.namespace()
     );
-    for part in ["properties.vmSize: Standard_D4s_v5 -> Standard_D8s_v5", "pods move twice", &command] {
-        assert!(message.contains(part), "{part:?} is not in {message:?}");
-    }
+    assert_says(&message, &["properties.vmSize: Standard_D4s_v5 -> Standard_D8s_v5", "pods move twice", &command]);
     assert_eq!(t.event("pool/prod-user", "ApprovalRequired").await, message);
     let plan = t.status("pool/prod-user").await["plan"].take();
     assert_eq!(
@@ -159,7 +159,7 @@ async fn a_replacement_is_refused_with_its_reasons_and_nothing_beside_it_is_appl
 
     t.patch_spec("cluster/prod", "{tags: {team: web}, properties: {dnsPrefix: other}}").await;
     let message = t.stalled("cluster/prod", "ApprovalRequired").await;
-    assert!(message.contains("properties.dnsPrefix: prod -> other") && message.contains("workloads"), "{message}");
+    assert_says(&message, &["properties.dnsPrefix: prod -> other", "workloads"]);
     t.approve_with("cluster/prod", "true").await;
     t.approve_with("pool/prod-user", "*").await;
     t.expect_writes(&[]).await;
@@ -180,14 +180,12 @@ async fn a_disruptive_change_waits_for_the_rest_of_its_commit_and_more_nodes_do_
 #[tokio::test]
 async fn a_new_ssh_key_is_never_a_replacement() {
     let t = Test::start().await;
-    let profile =
-        |key: String| json!({"linuxProfile": {"adminUsername": "ops", "ssh": {"publicKeys": [{"keyData": key}]}}});
-    let [cluster, system, user] = portal_cluster(&t, profile(format!("{KEY}A laptop")));
-    t.create([cluster.spec("management: Observe").properties(profile(format!("{KEY}A desktop\n"))), system, user])
+    let [cluster, system, user] = portal_cluster(&t, ssh_key(&format!("{KEY}A laptop")));
+    t.create([cluster.spec("management: Observe").properties(ssh_key(&format!("{KEY}A desktop\n"))), system, user])
         .await;
     assert_eq!(t.status("cluster/prod").await["plan"]["verdict"], "NoChange");
 
-    t.patch_properties("cluster/prod", profile(format!("{KEY}B"))).await;
+    t.patch_properties("cluster/prod", ssh_key(&format!("{KEY}B"))).await;
     let plan = t.ready("cluster/prod").await["status"]["plan"].take();
     assert_eq!((&plan["verdict"], &plan["approvalToken"]), (&json!("Disruptive"), &Value::Null));
 }
@@ -197,7 +195,7 @@ async fn an_edit_between_our_read_and_our_write_is_not_overwritten() {
     let t = Test::start().await;
     t.create(plain("prod")).await;
     let patch = json!({"properties": {"nodeLabels": {"added": "meanwhile"}}});
-    t.sim.inject(Fault::new(Effect::EditBefore { id: pool_id("prod", "user"), patch }).method("PUT").times(1));
+    t.sim.inject(Fault::new(Effect::EditBefore { id: pool_id("prod", "user"), patch }).method("PUT"));
 
     t.patch_properties("pool/prod-user", "nodeLabels: {tier: web}").await;
     t.ready("pool/prod-user").await;
@@ -246,21 +244,6 @@ async fn a_tag_that_a_patch_does_not_remove_goes_with_a_put() {
     t.ready("cluster/prod").await;
     t.expect_writes(&["PATCH cluster", "PUT cluster"]).await;
     assert_eq!(t.live(&cluster_id("prod"))["tags"].clone().with("aks-operator-owner: null"), json!({"team": "web"}));
-}
-
-#[tokio::test]
-async fn deleting_the_objects_leaves_azure_alone_and_applying_them_again_takes_it_up() {
-    let t = Test::start().await;
-    t.create(plain("prod")).await;
-    for object in ["pool/prod-system", "cluster/prod", "pool/prod-user"] {
-        assert_eq!(t.get(object).await["metadata"]["finalizers"], Value::Null);
-        t.delete(object).await;
-        t.gone(object).await;
-    }
-    t.expect_writes(&[]).await;
-    t.apply(plain("prod")).await;
-    t.all_ready().await;
-    t.expect_writes(&[]).await;
 }
 
 #[tokio::test]

@@ -5,14 +5,10 @@ use aks_e2e::sim::{self, Access, Effect, Failure, Fault, Shape};
 
 use super::declaring::portal_cluster;
 
-fn fleet(names: &[&str]) -> Vec<Value> {
-    names.iter().flat_map(|name| plain(name)).collect()
-}
-
 #[tokio::test]
 async fn each_fault_stalls_only_its_own_object_and_names_its_cause() {
     let t = Test::start().await;
-    t.create(fleet(&["good", "denied"])).await;
+    t.create(["good", "denied"].map(plain).concat()).await;
 
     t.sim.deny(&cluster_id("denied"));
     t.patch_spec("cluster/denied", "tags: {team: web}").await;
@@ -78,15 +74,15 @@ async fn drift_that_keeps_coming_back_stops_the_writes() {
 #[tokio::test]
 async fn a_write_whose_answer_is_lost_is_not_sent_again() {
     let t = Test::start().await;
-    t.sim.inject(Fault::new(Effect::LoseResponse).method("PUT").times(1));
+    t.sim.inject(Fault::new(Effect::LoseResponse).method("PUT"));
     t.apply([cluster("prod"), pool("prod", "system")]).await;
     t.all_ready().await;
     t.expect_writes(&["PUT cluster"]).await;
 
-    t.sim.inject(Fault::new(Effect::ErrorAfterAccepting { status: 504 }).method("PUT").times(1));
+    t.sim.inject(Fault::new(Effect::ErrorAfterAccepting { status: 504 }).method("PUT"));
     t.patch_properties("pool/prod-system", "count: 3").await;
     t.ready("pool/prod-system").await;
-    assert_eq!(t.sim.writes().len(), 1);
+    t.expect_writes(&["PUT agentPools/system"]).await;
 }
 
 #[tokio::test]
@@ -95,7 +91,7 @@ async fn passing_errors_of_every_shape_are_outlasted() {
     t.create(plain("prod")).await;
     let html = Effect::Error { status: 502, code: "BadGateway".into(), message: String::new(), shape: Shape::Html };
     for effect in [html.clone(), Effect::error(500, "InternalServerError"), Effect::Throttle { retry_after: 1 }] {
-        t.sim.inject(Fault::new(effect).method("PUT").times(1));
+        t.sim.inject(Fault::new(effect).method("PUT"));
     }
     t.sim.inject(Fault::new(html).method("GET").times(3));
     t.sim.expire_tokens();
@@ -111,7 +107,7 @@ async fn a_429_pauses_its_own_subscription_and_no_other() {
     t.apply([cluster.spec("subscriptionId: 99999999-0000-0000-0000-000000000000"), system, user]).await;
     t.create(plain("prod")).await;
 
-    t.sim.inject(Fault::new(Effect::Throttle { retry_after: 3000 }).method("PUT").url("/prod/").times(1));
+    t.sim.inject(Fault::new(Effect::Throttle { retry_after: 3000 }).method("PUT").url("/prod/"));
     t.patch_properties("pool/prod-user", "count: 3").await;
     t.reconciling("pool/prod-user", "Throttled").await;
     t.patch_properties("pool/prod-system", "count: 3").await;
@@ -128,13 +124,13 @@ async fn nothing_is_written_while_azure_is_busy_with_someone_elses_operation() {
     t.create(plain("prod")).await;
     t.sim.hold("");
     t.sim.begin_outside_operation(&cluster_id("prod"), "Upgrading").unwrap();
+    t.patch_properties("pool/prod-user", "count: 3").await;
+    t.reconciling("pool/prod-user", "").await;
     // An upgrade by Azure takes nothing back from a generation that has been applied.
     t.wait_for("cluster/prod", "Ready", |found| {
         found.is("Ready") && found["status"]["provisioningState"] == "Upgrading"
     })
     .await;
-    t.patch_properties("pool/prod-user", "count: 3").await;
-    t.reconciling("pool/prod-user", "").await;
     t.expect_writes(&[]).await;
     t.sim.release();
     t.ready("pool/prod-user").await;
@@ -212,7 +208,7 @@ async fn a_link_to_another_origin_is_not_followed() {
 #[tokio::test]
 async fn drift_is_found_on_any_page_of_a_list() {
     let t = Test::builder().sim(|config| config.page_size = 1).start().await;
-    t.create(fleet(&["a", "b", "c"])).await;
+    t.create(["a", "b", "c"].map(plain).concat()).await;
     t.sweeps(2).await;
     t.sim.clear_requests();
     t.sim.edit(&pool_id("c", "user"), json!({"properties": {"count": 1}}));

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use aks_e2e::sandbox::{Output, poll, process};
+use aks_e2e::sandbox::{Output, process};
 use aks_e2e::sim::{self, Effect, Fault, Sim, Switches};
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
@@ -95,7 +95,6 @@ async fn the_group_is_deleted_after_an_interrupt() {
         process::Process::spawn(azure.command(&["--yes", "--only=probes"]), azure.dir.path().join("log")).unwrap();
     run.wait_until(async || !azure.sim.running().is_empty()).await.unwrap();
     run.signal(Signal::SIGINT);
-    let ended = poll(std::time::Duration::from_secs(90), async || run.exit_status()).await;
-    assert_eq!(ended.and_then(|status| status.code()), Some(1), "{}", run.log());
+    assert_eq!(run.ended().await.unwrap().code(), Some(1), "{}", run.log());
     azure.assert_cleaned_up();
 }

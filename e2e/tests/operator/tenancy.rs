@@ -3,11 +3,6 @@
 use aks_e2e::harness::*;
 use aks_e2e::sim::{self, Effect, Fault};
 
-/// Narrows the test's credential.
-async fn allow(t: &Test, spec: Value) {
-    t.patch_spec(&format!("credential/{}", t.install.credential), spec).await;
-}
-
 #[track_caller]
 fn assert_azure_was_not_asked(t: &Test) {
     assert_eq!((t.sim.token_requests().len(), t.sim.requests().len()), (0, 0));
@@ -18,7 +13,7 @@ fn assert_azure_was_not_asked(t: &Test) {
 async fn a_managed_identity_signs_in_and_manages_a_cluster() {
     let t = Test::builder().no_operator().start().await;
     let identity = json!({"clientId": sim::CLIENT_ID});
-    allow(&t, json!({"clientSecret": null, "workloadIdentity": null, "managedIdentity": identity})).await;
+    t.patch_credential(json!({"clientSecret": null, "workloadIdentity": null, "managedIdentity": identity})).await;
     t.start_operator().await;
     t.create(plain("prod")).await;
     let tokens = t.sim.token_requests();
@@ -28,21 +23,24 @@ async fn a_managed_identity_signs_in_and_manages_a_cluster() {
 #[tokio::test]
 async fn a_namespace_that_the_credential_does_not_list_gets_no_token() {
     let t = Test::builder().no_operator().start().await;
-    allow(&t, json!({"allowedNamespaces": [format!("{}0", t.namespace()), "test"]})).await;
+    t.patch_credential(json!({"allowedNamespaces": [format!("{}0", t.namespace()), "test"]})).await;
     t.start_operator().await;
     t.apply(plain("prod")).await;
     assert!(t.stalled("cluster/prod", "CredentialNotAllowed").await.contains("allowedNamespaces"));
     t.sweeps(2).await;
     assert_azure_was_not_asked(&t);
 
-    allow(&t, json!({"allowedNamespaces": [t.namespace()]})).await;
+    t.patch_credential(json!({"allowedNamespaces": [t.namespace()]})).await;
     t.all_ready().await;
 }
 
 #[tokio::test]
 async fn a_scope_that_the_credential_does_not_cover_gets_no_token() {
     let t = Test::builder().no_operator().start().await;
-    allow(&t, json!({"allowedScopes": [format!("/subscriptions/{}/resourceGroups/team", sim::SUBSCRIPTION_ID)]})).await;
+    t.patch_credential(
+        json!({"allowedScopes": [format!("/subscriptions/{}/resourceGroups/team", sim::SUBSCRIPTION_ID)]}),
+    )
+    .await;
     t.start_operator().await;
     for (name, target) in [
         ("longer", "resourceGroup: team-b"),
@@ -60,7 +58,7 @@ async fn a_scope_that_the_credential_does_not_cover_gets_no_token() {
 async fn withdrawing_a_credential_stops_changes_and_deletions() {
     let t = Test::start().await;
     t.create(plain("prod").map(|object| object.spec("deletionPolicy: Delete"))).await;
-    allow(&t, json!({"allowedNamespaces": ["someone-else"]})).await;
+    t.patch_credential(json!({"allowedNamespaces": ["someone-else"]})).await;
     t.stalled("cluster/prod", "CredentialNotAllowed").await;
     t.patch_properties("pool/prod-user", "count: 9").await;
     t.stalled("pool/prod-user", "").await;
@@ -81,19 +79,16 @@ async fn secrets_and_clusters_of_another_namespace_are_out_of_reach() {
 
     // A Secret's name means this namespace, not a neighbour's and not the operator's.
     other.apply(&secret("theirs", "clientSecret", "not-yours")).await.unwrap();
-    let with_secret = |name: &str, secret: Value| {
-        let spec = json!({"identity": null, "secrets": {"servicePrincipal": secret}});
-        cluster(name).spec(spec).properties("servicePrincipalProfile: {clientId: 11111111-1111-1111-1111-111111111111}")
-    };
     for name in ["theirs", aks_e2e::sandbox::CREDENTIAL_SECRET.0] {
-        t.apply([with_secret(name, json!({"name": name, "key": "clientSecret"})), pool(name, "system")]).await;
+        t.apply([cluster(name).spec(service_principal(name, "clientSecret")), pool(name, "system")]).await;
         t.stalled(&format!("cluster/{name}"), "SecretMissing").await;
     }
-    for reference in [
-        json!({"name": "theirs", "key": "clientSecret", "namespace": other.namespace}),
-        json!({"name": format!("../../{}/secrets/theirs", other.namespace), "key": "clientSecret"}),
-    ] {
-        t.try_apply(with_secret("crossing", reference)).await.unwrap_err();
+    let crossing = cluster("crossing").spec(service_principal("theirs", "clientSecret"));
+    for reference in
+        [json!({"namespace": other.namespace}), json!({"name": format!("../../{}/secrets/theirs", other.namespace)})]
+    {
+        let refused = t.try_apply(crossing.clone().spec(json!({"secrets": {"servicePrincipal": reference}}))).await;
+        assert_says(&format!("{:#}", refused.unwrap_err()), &["spec.secrets.servicePrincipal.name"]);
     }
     t.expect_writes(&[]).await;
 }
@@ -102,7 +97,7 @@ async fn secrets_and_clusters_of_another_namespace_are_out_of_reach() {
 async fn a_credential_reads_its_secret_only_in_the_operators_namespace() {
     let t = Test::builder().no_operator().start().await;
     t.apply(secret("planted", "clientSecret", sim::CLIENT_SECRET)).await;
-    allow(&t, json!({"clientSecret": {"secretRef": {"name": "planted"}}})).await;
+    t.patch_credential(json!({"clientSecret": {"secretRef": {"name": "planted"}}})).await;
     t.start_operator().await;
     t.apply(plain("prod")).await;
     t.stalled("cluster/prod", "CredentialMissing").await;
@@ -153,14 +148,10 @@ async fn a_planted_secret_shows_nowhere_even_when_azure_echoes_it() {
         ["principal", "windows", "setting"].map(|name| secret(name, "value", &format!("{PLANTED}-{name}-{round}")))
     };
     let [cluster, system, user] = plain("prod");
-    let cluster = cluster.spec(
-        "identity: null
-secrets: {servicePrincipal: {name: principal, key: value}, windowsAdminPassword: {name: windows, key: value}}
-properties:
-  servicePrincipalProfile: {clientId: 11111111-1111-1111-1111-111111111111}
-  windowsProfile: {adminUsername: azureuser}
-  networkProfile: {networkPlugin: azure}",
-    );
+    let cluster = cluster
+        .spec(service_principal("principal", "value"))
+        .spec("secrets: {windowsAdminPassword: {name: windows, key: value}}")
+        .properties("{windowsProfile: {adminUsername: azureuser}, networkProfile: {networkPlugin: azure}}");
     let extension = child("AksExtension", "prod", "flux")
         .spec("{properties: {extensionType: microsoft.flux}, secrets: {protectedSettings: {token: {name: setting, key: value}}}}");
     t.apply(secrets(1)).await;

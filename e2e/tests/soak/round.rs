@@ -1,11 +1,10 @@
 //! One history: a storm of steps and faults, a calm in which everything must settle, and the verdict.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use aks_e2e::harness::{Object, Value, text};
-use aks_e2e::sandbox::{ControlPlane, Install, Operator, Sandbox, poll};
+use aks_e2e::sandbox::{Operator, Sandbox, poll};
 use aks_e2e::sim::{self, Switches};
 use fastrand::Rng;
 
@@ -75,12 +74,9 @@ impl<'a> Round<'a> {
     }
 
     async fn start(seed: u64, tally: &'a mut Tally) -> Self {
-        let plane = Arc::new(ControlPlane::temporary().await.unwrap());
-        plane.install_crds().await.unwrap();
-        let (switches, dir) = (Switches::random(seed), plane.dir().join("soak"));
+        let switches = Switches::random(seed);
         let config = sim::Config { switches: switches.clone(), page_size: 6, throttle: false, ..Default::default() };
-        let sandbox = Sandbox::new(plane, &dir, Install::default(), config).await.unwrap();
-        sandbox.grant_access().await.unwrap();
+        let sandbox = Sandbox::temporary(config).await.unwrap();
         let replicas = replicas::start(&sandbox).await;
         Self { replicas, sandbox, history: History::default(), tally, log: Log::new(switches) }
     }

@@ -29,9 +29,7 @@ impl Round<'_> {
             cluster = cluster.properties("autoUpgradeProfile: {upgradeChannel: patch}");
         }
         if index % 3 == 1 {
-            let secrets = json!({"servicePrincipal": {"name": name, "key": "secret"}});
-            let profile = json!({"servicePrincipalProfile": {"clientId": "33333333-3333-3333-3333-333333333333"}});
-            cluster = cluster.spec(json!({"identity": null, "secrets": secrets})).properties(profile);
+            cluster = cluster.spec(harness::service_principal(&name, "secret"));
             self.set_secret(&id, "secret-0").await;
         } else if index % 4 == 3 {
             let body = json!({"tags": cluster["spec"]["tags"], "properties": cluster["spec"]["properties"]});
@@ -168,8 +166,7 @@ fn policy(rng: &mut Rng) -> &'static str {
 
 fn linux_profile(key: u8) -> Value {
     let blob = [&b"\0\0\0\x0bssh-ed25519\0\0\0\x20"[..], &[key; 32]].concat();
-    let keys = json!([{"keyData": format!("ssh-ed25519 {}", BASE64_STANDARD.encode(blob))}]);
-    json!({"linuxProfile": {"adminUsername": "azureuser", "ssh": {"publicKeys": keys}}})
+    harness::ssh_key(&format!("ssh-ed25519 {}", BASE64_STANDARD.encode(blob)))
 }
 
 /// Values come from short lists, so that old ones come back. `None` takes the field out of the manifest.

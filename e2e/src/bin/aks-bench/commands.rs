@@ -29,7 +29,7 @@ fn measure(stage: &Stage, name: &str, command: impl Fn() -> Result<Command>) -> 
 
 fn ours(stage: &Stage, name: &str, args: &[&str]) -> Result<()> {
     measure(stage, name, || {
-        let mut command = stage.sandbox.cli()?;
+        let mut command = stage.sandbox.cli_command()?;
         command.args(args);
         Ok(command)
     })

@@ -1,10 +1,9 @@
 //! A fleet of one size in a sandbox of its own, and the means to drive and watch an operator there.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use aks_e2e::harness::Object;
-use aks_e2e::sandbox::{AKS_KINDS, ControlPlane, Install, Operator, Sandbox, poll};
+use aks_e2e::sandbox::{AKS_KINDS, Operator, Sandbox, poll};
 use aks_e2e::sim::{self, Request};
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -30,12 +29,8 @@ pub struct Stage<'a> {
 impl<'a> Stage<'a> {
     /// The clusters exist in Azure; Kubernetes does not know of them yet.
     pub async fn new(size: usize, figures: &'a Figures) -> Result<Self> {
-        let plane = Arc::new(ControlPlane::temporary().await?);
-        plane.install_crds().await?;
         let config = sim::Config { snapshots: false, retry_after: Some(1), ..Default::default() };
-        let sandbox = Sandbox::new(plane.clone(), &plane.dir().join("bench"), Install::default(), config).await?;
-        sandbox.grant_access().await?;
-        let stage = Self { sandbox, clusters: fleet::clusters(size), figures };
+        let stage = Self { sandbox: Sandbox::temporary(config).await?, clusters: fleet::clusters(size), figures };
         let bytes: usize =
             stage.clusters.iter().map(|cluster| cluster.create(&stage.sandbox.sim)).sum::<Result<_>>()?;
         stage.note("body.bytes", bytes as f64 / size as f64)?;
@@ -63,8 +58,7 @@ impl<'a> Stage<'a> {
 
     /// Stops an operator as the kubelet does, and returns its successor once that has looked at every cluster.
     pub async fn restart(&self, old: Operator, flags: &[&str]) -> Result<Operator> {
-        old.signal(nix::sys::signal::Signal::SIGTERM);
-        poll(PATIENCE, async || old.exit_status()).await.context("the operator did not stop")?;
+        old.stop().await?;
         let operator = self.operator(flags).await?;
         self.has_seen_all(&operator).await?;
         Ok(operator)
@@ -110,8 +104,7 @@ impl<'a> Stage<'a> {
 
     /// The writes that the API server has taken from anyone, leases aside.
     pub async fn kubernetes_writes(&self) -> Result<f64> {
-        let request = axum::http::Request::get("/metrics").body(Vec::new())?;
-        let text = self.sandbox.api.client.request_text(request).await?;
+        let text = self.sandbox.api.fetch("/metrics").await?;
         let is_write = |line: &&str| {
             line.starts_with("apiserver_request_total{")
                 && !line.contains(r#"resource="leases""#)

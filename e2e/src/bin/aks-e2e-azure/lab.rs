@@ -1,6 +1,6 @@
 //! One cluster in Azure, read and changed without the operator.
 
-use aks_e2e::harness::{Object, text};
+use aks_e2e::harness::{Object, ssh_key, text};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
@@ -22,12 +22,11 @@ impl<'a> Lab<'a> {
         let options = &arm.options;
         let lab = Self::at(arm, group, "probes");
         let minor: u32 = lab.default_version().await?.trim_start_matches("1.").parse()?;
-        let properties = json!({
+        let properties = random_key().with(json!({
             "dnsPrefix": "probes",
             "kubernetesVersion": format!("1.{}", minor - 1),
-            "linuxProfile": {"adminUsername": "azureuser", "ssh": ssh_key()},
             "agentPoolProfiles": [{"name": "system", "mode": "System", "count": 1, "vmSize": options.vm_size}],
-        });
+        }));
         lab.done(lab.put(json!({"identity": {"type": "SystemAssigned"}, "properties": properties})).await?).await?;
         Ok(lab)
     }
@@ -91,18 +90,18 @@ impl<'a> Lab<'a> {
     pub async fn done(&self, reply: Reply) -> Result<Value> {
         reply.accepted()?;
         let cluster = self.arm.settle(&self.id).await?;
-        let failed =
-            pools(&cluster).iter().chain([&cluster["properties"]]).find(|part| part["provisioningState"] == "Failed");
-        failed.map_or(Ok(()), |part| Err(anyhow::anyhow!("an operation failed: {}", part["status"])))?;
+        for part in pools(&cluster).iter().chain([&cluster["properties"]]) {
+            ensure!(part["provisioningState"] != "Failed", "an operation failed: {}", part["status"]);
+        }
         Ok(cluster)
     }
 }
 
-/// A well-formed RSA public key with a random modulus, so nobody holds its private half.
-pub fn ssh_key() -> Value {
+/// Properties with a well-formed RSA public key of a random modulus, so nobody holds its private half.
+pub fn random_key() -> Value {
     use base64::prelude::{BASE64_STANDARD, Engine};
     let modulus: Vec<u8> = [0, 0xC1].into_iter().chain((0..382).map(|_| fastrand::u8(..))).chain([1]).collect();
     let fields: [&[u8]; 3] = [b"ssh-rsa", &[1, 0, 1], &modulus];
     let blob = fields.map(|field| [&(field.len() as u32).to_be_bytes(), field].concat()).concat();
-    json!({"publicKeys": [{"keyData": format!("ssh-rsa {}", BASE64_STANDARD.encode(blob))}]})
+    ssh_key(&format!("ssh-rsa {}", BASE64_STANDARD.encode(blob)))
 }

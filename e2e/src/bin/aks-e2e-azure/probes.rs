@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::arm::{Reply, pools};
-use crate::lab::{Lab, ssh_key};
+use crate::lab::{Lab, random_key};
 
 /// The switches that ARM's answers cannot show, or not without harm.
 pub const NOT_PROBED: [(&str, &str); 5] = [
@@ -144,8 +144,7 @@ impl Lab<'_> {
     }
 
     async fn stable_api_changes_ssh_key(&self) -> Result<bool> {
-        let linux = json!({"adminUsername": "azureuser", "ssh": ssh_key()});
-        Ok(!self.put(json!({"properties": {"linuxProfile": linux}})).await?.refused(400)?)
+        Ok(!self.put(json!({"properties": random_key()})).await?.refused(400)?)
     }
 
     async fn stable_api_resizes_pools(&self) -> Result<bool> {

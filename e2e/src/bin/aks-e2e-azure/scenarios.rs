@@ -5,7 +5,7 @@ use aks_e2e::sandbox::{CREDENTIAL_SECRET, Operator};
 use anyhow::{Result, ensure};
 
 use crate::arm::{Arm, pools};
-use crate::lab::{Lab, ssh_key};
+use crate::lab::{Lab, random_key};
 
 const CLUSTER: &str = "cluster/core";
 const USER: &str = "pool/core-user";
@@ -21,7 +21,6 @@ pub async fn run(arm: &Arm, group: &str) -> Result<()> {
     let t = Test::builder().private().no_operator().start().await;
     let operator = start_operator(&t, arm, group).await?;
     let run = Run { t, operator, azure: Lab::at(arm, group, "core") };
-    let linux = json!({"adminUsername": "azureuser", "ssh": ssh_key()});
     let place = json!({
         "subscriptionId": arm.options.subscription_id,
         "resourceGroup": group.rsplit('/').next(),
@@ -29,7 +28,7 @@ pub async fn run(arm: &Arm, group: &str) -> Result<()> {
     });
     let sized = json!({"vmSize": arm.options.vm_size, "count": 1});
     let manifests = [
-        cluster("core").spec(place).properties(json!({"linuxProfile": linux})),
+        cluster("core").spec(place).properties(random_key()),
         pool("core", "system").properties(&sized),
         pool("core", "user").properties(&sized),
     ];
@@ -157,10 +156,10 @@ impl Run<'_> {
 
     /// One PUT, a reimage of each pool, and a PATCH of the tag that says that pools lack the key.
     async fn change_the_ssh_key(&self) -> Result<()> {
-        let (key, before) = (ssh_key(), self.azure.get().await?["properties"].take());
-        self.expect_writes(4, self.declare(CLUSTER, json!({"linuxProfile": {"ssh": key}}))).await?;
+        let (key, before) = (random_key(), self.azure.get().await?["properties"].take());
+        self.expect_writes(4, self.declare(CLUSTER, key.clone())).await?;
         let after = self.azure.get().await?["properties"].take();
-        ensure!(after["linuxProfile"]["ssh"] == key, "the key did not change");
+        ensure!(after["linuxProfile"]["ssh"] == key["linuxProfile"]["ssh"], "the key did not change");
         ensure!(after["resourceUID"] == before["resourceUID"], "the cluster was replaced");
         Ok(())
     }
@@ -169,8 +168,7 @@ impl Run<'_> {
         let round_trip = async {
             let mut manifests = Vec::new();
             for object in self.t.api.aks_objects().await? {
-                self.t.delete(&object.reference()).await;
-                self.t.gone(&object.reference()).await;
+                self.t.remove(&object.reference()).await;
                 let name = object["metadata"]["name"].clone();
                 manifests.push(object.with("{metadata: null, status: null}").with(json!({"metadata": {"name": name}})));
             }
@@ -182,8 +180,7 @@ impl Run<'_> {
     async fn delete_the_cluster(&self) -> Result<()> {
         self.t.patch_spec(CLUSTER, "deletionPolicy: Delete").await;
         self.t.ready(CLUSTER).await;
-        self.t.delete(CLUSTER).await;
-        self.t.gone(CLUSTER).await;
+        self.t.remove(CLUSTER).await;
         ensure!(
             self.azure.arm.call("GET", &self.azure.id, Value::Null).await?.refused(404)?,
             "the cluster is still there"

@@ -6,10 +6,9 @@ use std::fs;
 use std::io::IsTerminal;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
-use aks_e2e::sandbox::{ControlPlane, Install, Operator, Sandbox, poll, tools};
+use aks_e2e::sandbox::{ControlPlane, Operator, Sandbox, poll, tools};
 use aks_e2e::sim;
 use anyhow::{Context, Result, bail};
 use clap::{Args, Parser};
@@ -96,10 +95,8 @@ impl Running {
         remove_if_present(&dir.join("env"))?;
 
         let plane = ControlPlane::start(&dir.join("control-plane")).await?;
-        plane.install_crds().await?;
         let config = sim::Config { operation_time: options.operation_time, ..Default::default() };
-        let sandbox = Sandbox::new(Arc::new(plane), &dir, Install::default(), config).await?;
-        sandbox.grant_access().await?;
+        let sandbox = Sandbox::installed(plane, &dir, config).await?;
         let given = options.operator_flags.iter().map(|(flag, value)| (flag.as_str(), value.as_str()));
         let flags: Vec<_> = LASTING_FLAGS.into_iter().chain(given).collect();
         let operator = if options.no_operator { None } else { Some(sandbox.spawn_operator(&flags).await?) };

@@ -26,8 +26,7 @@ async fn another_owners_cluster_is_only_observed_until_it_is_taken_over() {
     t.stalled("pool/prod-system", "ClusterUnavailable").await;
     t.patch_spec("cluster/prod", "deletionPolicy: Delete").await;
     t.approval_token("cluster/prod").await;
-    t.delete("cluster/prod").await;
-    t.gone("cluster/prod").await;
+    t.remove("cluster/prod").await;
     t.expect_writes(&[]).await;
 }
 

@@ -1,15 +1,15 @@
 //! Change windows and the cap on rolling clusters. Adding nodes waits for neither.
 
-use jiff::{Timestamp, ToSpan, Zoned};
+use jiff::{Span, Timestamp, ToSpan, Zoned};
 
 use super::*;
 
 const ZONE: &str = "Asia/Kathmandu";
 const REIMAGE: &str = "POST agentPools/user/upgradeNodeImageVersion";
 
-/// The start of the minute that is `hours` from now.
-fn in_hours(hours: i64) -> Zoned {
-    (Timestamp::now() + hours.hours()).round(jiff::Unit::Minute).unwrap().in_tz(ZONE).unwrap()
+/// The whole minute that is nearest to `span` from now.
+fn minute_in(span: Span) -> Zoned {
+    (Timestamp::now() + span).round(jiff::Unit::Minute).unwrap().in_tz(ZONE).unwrap()
 }
 
 /// A weekly window of two hours.
@@ -25,7 +25,7 @@ fn rolling(t: &Test) -> usize {
 #[tokio::test]
 async fn a_closed_window_holds_disruption_and_says_until_when() {
     let t = &start().await;
-    let opens = in_hours(50);
+    let opens = minute_in(50.hours());
     let [secret, cluster, system, win] = with_windows("prod");
     t.create([secret, cluster.spec(window(&opens)), system, win, pool("prod", "user")]).await;
     t.patch("secret/prod-windows", "stringData: {password: Second-Passw0rd-Here}").await;
@@ -39,26 +39,40 @@ async fn a_closed_window_holds_disruption_and_says_until_when() {
     t.ready("pool/prod-more").await;
     t.expect_writes(&["PUT agentPools/user", "PUT agentPools/more"]).await;
 
-    t.patch_spec("cluster/prod", window(&in_hours(-1))).await;
+    t.patch_spec("cluster/prod", window(&minute_in((-1).hours()))).await;
     t.all_ready().await;
     assert_eq!(t.body("PUT cluster")["properties"]["windowsProfile"]["adminPassword"], "Second-Passw0rd-Here");
     t.expect_writes(&["PUT cluster", REIMAGE]).await;
     assert_eq!(["system", "win"].map(|pool| rolls(t, "prod", pool)), [0, 1]);
 }
 
+/// With sweeps an hour apart and no further edit, only the operator's own timer can start the write.
+#[tokio::test]
+async fn a_window_opens_by_the_clock() {
+    let t = &builder().flag("--sweep-interval", "1h").start().await;
+    t.create(plain("prod")).await;
+    let opens = minute_in(45.seconds());
+    t.patch_spec("pool/prod-user", window(&opens).with("rotate: {nodeImage: january}")).await;
+    t.wrote(REIMAGE).await;
+    let sent = t.sim.writes()[0].time;
+    assert!(sent >= opens.timestamp(), "sent at {sent}, before {opens}");
+    t.ready("pool/prod-user").await;
+    assert_eq!(t.writes(), [REIMAGE]);
+}
+
 #[tokio::test]
 async fn a_window_holds_the_start_of_a_replacement_but_not_its_rest() {
     let t = &start().await;
     t.create(plain("prod")).await;
-    t.patch_spec("pool/prod-user", window(&in_hours(5)).with(json!({"properties": {"vmSize": LARGE}}))).await;
+    t.patch_spec("pool/prod-user", window(&minute_in(5.hours())).with(json!({"properties": {"vmSize": LARGE}}))).await;
     t.approve("pool/prod-user").await;
     t.reconciling("pool/prod-user", "OutsideChangeWindow").await;
     t.expect_writes(&[]).await;
 
     t.sim.hold("");
-    t.patch_spec("pool/prod-user", window(&in_hours(-1))).await;
-    accepted(t, "pool/prod-user").await;
-    t.patch_spec("pool/prod-user", window(&in_hours(5))).await;
+    t.patch_spec("pool/prod-user", window(&minute_in((-1).hours()))).await;
+    t.accepted("pool/prod-user").await;
+    t.patch_spec("pool/prod-user", window(&minute_in(5.hours()))).await;
     t.sim.release();
     t.all_ready().await;
     assert_eq!((t.writes().len(), property(t, &pool_id("prod", "user"), "/vmSize")), (8, json!(LARGE)));
@@ -92,7 +106,7 @@ async fn one_shared_secret_rolls_three_clusters_at_a_time_even_across_a_restart(
         |name: &&str| t.sim.running().iter().any(|operation| operation.cluster.ends_with(&format!("/{name}")));
     let (first, waiting): (Vec<_>, Vec<_>) = names.into_iter().partition(is_rolling);
     for name in first {
-        accepted(t, &object(name, "cluster")).await;
+        t.accepted(&object(name, "cluster")).await;
     }
     assert_says(&t.reconciling(&object(waiting[0], "cluster"), "RollLimitReached").await, &["at most 3"]);
 
@@ -115,7 +129,7 @@ async fn a_stalled_replacement_gives_up_its_turn_and_a_running_one_keeps_it_with
     t.sim.hold("/stuck/");
     t.patch_properties("pool/stuck-user", json!({"vmSize": LARGE})).await;
     t.approve("pool/stuck-user").await;
-    accepted(t, "pool/stuck-user").await;
+    t.accepted("pool/stuck-user").await;
 
     t.kill_operator();
     t.wipe_status().await;
@@ -129,4 +143,21 @@ async fn a_stalled_replacement_gives_up_its_turn_and_a_running_one_keeps_it_with
     t.ready("pool/next-user").await;
     t.stalled("pool/stuck-user", "OperationFailed").await;
     assert_eq!(t.writes_to("next").len(), 8);
+}
+
+#[tokio::test]
+async fn a_scale_down_that_failed_is_repeated_only_inside_a_window() {
+    let t = &start().await;
+    t.create(plain("prod")).await;
+    t.sim.fail_next(aks_e2e::sim::Failure::new("/user?", "PodDrainFailure", "A budget forbids it.").times(4));
+    t.patch_properties("pool/prod-user", "count: 1").await;
+    let message = t.stalled("pool/prod-user", "OperationFailed").await;
+    assert_says(&message, &["gave up after 4 attempts to update pool user: count"]);
+    t.patch_spec("pool/prod-user", window(&in_hours(5))).await;
+    t.reconciling("pool/prod-user", "OutsideChangeWindow").await;
+    t.expect_writes(&["PUT agentPools/user"; 4]).await;
+
+    t.patch_spec("pool/prod-user", window(&in_hours(-1))).await;
+    t.all_ready().await;
+    t.expect_writes(&["PUT agentPools/user"]).await;
 }

@@ -106,7 +106,7 @@ async fn an_object_that_is_deleted_halfway_still_gets_its_new_cluster() {
     t.sim.hold("");
     t.patch_properties("cluster/prod", "dnsPrefix: new").await;
     t.approve("cluster/prod").await;
-    accepted(t, "cluster/prod").await;
+    t.accepted("cluster/prod").await;
     for object in ["cluster/prod", "pool/prod-system", "pool/prod-user"] {
         t.delete(object).await;
     }
@@ -114,8 +114,7 @@ async fn an_object_that_is_deleted_halfway_still_gets_its_new_cluster() {
     t.gone("cluster/prod").await;
     t.expect_writes(&["DELETE cluster", "PUT cluster"]).await;
     assert_eq!(pool_names(t, "prod"), ["system", "user"]);
-    let secrets = t.operator_api().list("Secret").await.unwrap();
-    assert!(!secrets.iter().any(|secret| secret.reference().contains("replace")), "the saved body is left");
+    assert_no_saved_body(t).await;
 }
 
 #[tokio::test]
@@ -145,7 +144,7 @@ async fn an_object_that_loses_its_secret_halfway_says_how_to_let_go_and_its_succ
     t.sim.hold("");
     t.apply(manifests.clone()).await;
     t.approve("cluster/prod").await;
-    accepted(t, "cluster/prod").await;
+    t.accepted("cluster/prod").await;
     for object in &manifests {
         t.delete(&object.reference()).await;
     }

@@ -65,10 +65,6 @@ pub const ROTATION_FLOW: Flow = Flow {
     check: |t, name| assert_eq!(t.sim.secret(&cluster_id(name), "servicePrincipal").unwrap(), "new-secret"),
 };
 
-fn ssh_key(key: &str) -> Value {
-    json!({"linuxProfile": {"adminUsername": "azureuser", "ssh": {"publicKeys": [{"keyData": key}]}}})
-}
-
 fn signing_in(name: &str) -> Vec<Value> {
     [&with_service_principal(name, "first-secret")[..], &[pool(name, "system")]].concat()
 }
@@ -92,7 +88,7 @@ async fn a_new_secret_or_client_id_resets_the_service_principal_once() {
 
     t.patch("secret/prod-sp", "stringData: {secret: second-secret}").await;
     t.wrote(RESET).await;
-    assert_eq!(t.body(RESET), json!({"clientId": "33333333-3333-3333-3333-333333333333", "secret": "second-secret"}));
+    assert_eq!(t.body(RESET), json!({"clientId": PRINCIPAL_ID, "secret": "second-secret"}));
     t.all_ready().await;
     t.start_operator().await;
     t.expect_writes(&[RESET]).await;
@@ -126,7 +122,7 @@ async fn a_missing_secret_or_key_is_named_and_holds_every_change() {
 #[tokio::test]
 async fn adoption_takes_todays_secrets_and_strings_for_applied() {
     let t = &start().await;
-    let profile = json!({"clientId": "33333333-3333-3333-3333-333333333333", "secret": "unknown"});
+    let profile = json!({"clientId": PRINCIPAL_ID, "secret": "unknown"});
     t.sim
         .create_cluster(
             &cluster_id("prod"),
@@ -166,7 +162,7 @@ async fn the_ssh_key_reaches_managed_linux_pools_and_status_names_the_rest() {
     t.sim.hold("/upgradeNodeImageVersion");
     t.patch_properties("cluster/prod", ssh_key("ssh-rsa AAAAnew0")).await;
     t.wrote(REIMAGE_SYSTEM).await;
-    accepted(t, "pool/prod-system").await;
+    t.accepted("pool/prod-system").await;
     assert_says(&t.reconciling("cluster/prod", "Waiting").await, &["SSH key", "system"]);
     t.sim.release();
 
@@ -229,8 +225,7 @@ async fn the_operators_own_credential_reloads_without_a_restart() {
 
     // The same client id with another way to sign in: the token that is still valid must not be used.
     let identity = json!({"tenantId": sim::TENANT_ID, "clientId": sim::CLIENT_ID});
-    let credential = format!("AksCredential/{}", t.install.credential);
-    t.patch_spec(&credential, json!({"clientSecret": null, "workloadIdentity": identity})).await;
+    t.patch_credential(json!({"clientSecret": null, "workloadIdentity": identity})).await;
     let signed_in =
         async || t.sim.token_requests().iter().any(|asked| asked.grant == "assertion" && asked.status == 200);
     t.until("a federated sign-in", signed_in).await;

@@ -114,7 +114,7 @@ async fn a_blocked_drain_keeps_the_pool_unless_its_spec_waives_the_budgets() {
         t.patch_spec("pool/waived-user", "ignorePodDisruptionBudgets: true").await;
         t.gone("pool/waived-user").await;
         assert_eq!(sent(t, "waived", SHOWN), FLOW.script[2..]);
-        assert!(t.sim.writes_under(&cluster_id("waived"))[0].url.ends_with("&ignore-pod-disruption-budget=true"));
+        assert!(t.write_requests_to("waived")[0].url.ends_with("&ignore-pod-disruption-budget=true"));
     })
     .await;
 }
@@ -145,8 +145,7 @@ async fn without_a_credential_only_a_real_deletion_waits_and_it_says_how_to_let_
     t.sim.deny(&cluster_id("never"));
     t.apply(deletable(cluster("never"))).await;
     t.stalled("cluster/never", "Forbidden").await;
-    t.delete("cluster/never").await;
-    t.gone("cluster/never").await;
+    t.remove("cluster/never").await;
 
     t.operator_api().delete(&format!("secret/{}", CREDENTIAL_SECRET.0)).await.unwrap();
     t.stalled("cluster/doomed", "CredentialMissing").await;
@@ -188,8 +187,7 @@ async fn pools_that_deallocate_are_stopped_or_hold_virtual_machines_are_deleted_
         t.ready("pool/stopped-user").await;
         t.sim.clear_requests();
         let deleted = async |name: &str, shown: &[&str], steps: &[&str]| {
-            t.delete(&object(name, "user")).await;
-            t.gone(&object(name, "user")).await;
+            t.remove(&object(name, "user")).await;
             expect_sent(t, name, shown, &[steps, &["DELETE agentPools/user"]].concat()).await;
         };
         tokio::join!(

@@ -216,8 +216,7 @@ async fn drive(builder: Builder, upset: Upset) {
     let pools_lost =
         t.sim.events().into_iter().filter(|event| matches!(event.kind, EventKind::PoolDeleted { nodes: 1.. }));
     assert_eq!(pools_lost.map(|event| event.resource).collect::<Vec<_>>(), [""; 0], "deleted with nodes");
-    let saved = t.operator_api().list("Secret").await.unwrap();
-    assert!(!saved.iter().any(|secret| secret.reference().contains("replace")), "a saved body is left");
+    assert_no_saved_body(t).await;
 }
 
 #[tokio::test]

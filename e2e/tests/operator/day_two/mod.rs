@@ -50,18 +50,12 @@ fn sent(t: &Test, cluster: &str, shown: &[&str]) -> Vec<String> {
         let words = values.map(|value| value.as_str().map_or_else(|| value.to_string(), String::from));
         [summary(write)].into_iter().chain(words).collect::<Vec<_>>().join(" ").replace("Standard_", "")
     };
-    t.sim.writes_under(&cluster_id(cluster)).iter().map(describe).collect()
+    t.write_requests_to(cluster).iter().map(describe).collect()
 }
 
 /// Asserts that these are all the writes to a cluster, and still are after a whole further sweep.
 async fn expect_sent(t: &Test, cluster: &str, shown: &[&str], expected: &[&str]) {
-    let arrived = async || sent(t, cluster, shown).len() >= expected.len();
-    t.until(&format!("{cluster}: {expected:?}"), arrived).await;
-    t.sweeps(2).await;
-    let sent = sent(t, cluster, shown);
-    if sent != expected {
-        t.fail(&format!("{cluster}: expected {expected:#?}, got {sent:#?}")).await;
-    }
+    t.expect(&format!("the writes to {cluster}"), || sent(t, cluster, shown), expected).await;
 }
 
 /// A property of a resource in Azure.
@@ -90,9 +84,9 @@ fn assert_every_node_was_drained(t: &Test) {
     assert!(lost.is_empty(), "{lost:?}");
 }
 
-#[track_caller]
-fn assert_says(message: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(message.contains(part), "no {part:?} in: {message}"));
+async fn assert_no_saved_body(t: &Test) {
+    let secrets = t.operator_api().list("Secret").await.unwrap();
+    assert!(!secrets.iter().any(|secret| secret.reference().contains("replace")), "a saved body is left");
 }
 
 /// Waits until the object is Stalled with a message that holds `part`, and returns the message.
@@ -110,11 +104,6 @@ async fn next_token(t: &Test, object: &str, spent: &str) -> String {
     t.eventually("a new token", async || Some(t.approval_token(object).await).filter(|token| token != spent)).await
 }
 
-/// Waits until status shows that Azure has accepted a write for the object.
-async fn accepted(t: &Test, object: &str) {
-    t.wait_for(object, "an accepted write", |found| found["status"]["operation"]["accepted"] == true).await;
-}
-
 async fn retry(t: &Test, object: &str) {
     t.patch(object, "metadata: {annotations: {aks-operator.io/retry: again}}").await;
 }
@@ -122,12 +111,7 @@ async fn retry(t: &Test, object: &str) {
 /// A cluster that signs in with a service principal, and the Secret `NAME-sp`.
 fn with_service_principal(name: &str, password: &str) -> [Value; 2] {
     let source = format!("{name}-sp");
-    let spec = json!({
-        "identity": null,
-        "secrets": {"servicePrincipal": {"name": source, "key": "secret"}},
-        "properties": {"servicePrincipalProfile": {"clientId": "33333333-3333-3333-3333-333333333333"}},
-    });
-    [secret(&source, "secret", password), cluster(name).spec(spec)]
+    [secret(&source, "secret", password), cluster(name).spec(service_principal(&source, "secret"))]
 }
 
 /// A cluster with the pools "system" and "win", and the Secret `NAME-windows`.

@@ -250,7 +250,7 @@ async fn two_approved_pools_are_replaced_one_after_the_other() {
     t.create(plain("prod")).await;
     t.sim.hold("");
     enlarge(t, "pool/prod-user").await;
-    accepted(t, "pool/prod-user").await;
+    t.accepted("pool/prod-user").await;
     enlarge(t, "pool/prod-system").await;
     t.reconciling("pool/prod-system", "Waiting").await;
     t.sim.release();

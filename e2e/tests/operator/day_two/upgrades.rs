@@ -159,16 +159,3 @@ async fn a_version_out_of_community_support_needs_long_term_support_or_a_leap() 
     assert_eq!(sent(t, "leap", SHOWN), ["PUT cluster 1.32 1.32"]);
     expect_sent(t, "lts", SHOWN, &["PUT cluster 1.29", "PUT cluster 1.30", "PUT cluster 1.31"]).await;
 }
-
-#[tokio::test]
-async fn a_pool_change_waits_for_an_upgrade_that_azure_began() {
-    let t = &start().await;
-    t.create(plain("prod")).await;
-    t.sim.hold("");
-    t.sim.begin_outside_operation(&cluster_id("prod"), "Upgrading").unwrap();
-    t.patch_properties("pool/prod-user", "count: 3").await;
-    t.reconciling("pool/prod-user", "").await;
-    t.expect_writes(&[]).await;
-    t.sim.release();
-    t.expect_writes(&["PUT agentPools/user"]).await;
-}

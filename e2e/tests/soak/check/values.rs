@@ -127,9 +127,7 @@ fn not_carried_over(log: &Log, run: &Run) -> Vec<String> {
         (format!("/tags/{OUTSIDE_KEY}"), old.map(|last| (last.before.clone(), id.to_owned())))
     };
     let Some((old, old_id)) = old else { return Vec::new() };
-    let mut lost = Vec::new();
-    if !at(&old, &pointer).is_null() && at(&new, &pointer).is_null() && !lost_a_race(log, run, &old_id, &pointer) {
-        lost.push(format!("drops {pointer}"));
-    }
-    lost
+    let lost =
+        !at(&old, &pointer).is_null() && at(&new, &pointer).is_null() && !lost_a_race(log, run, &old_id, &pointer);
+    Vec::from_iter(lost.then(|| format!("drops {pointer}")))
 }
