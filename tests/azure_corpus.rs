@@ -1,6 +1,6 @@
 //! Recorded answers of Azure, and what the client makes of each. Without the recordings, the tests say so and pass.
 
-use std::{fs, io::Write, path::Path};
+mod research;
 
 use aks_operator::azure::{Class, Error, Page, Progress};
 use serde_json::Value;
@@ -13,26 +13,17 @@ struct Recording {
 }
 
 fn recordings(folder: &str) -> Vec<Recording> {
-    let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus").join(folder);
-    let Ok(entries) = fs::read_dir(&dir) else {
-        // Past the test runner, which hides the output of a passing test.
-        writeln!(std::io::stderr(), "SKIPPED: there are no recordings in {}", dir.display()).ok();
-        return Vec::new();
-    };
-    let read = |entry: std::io::Result<fs::DirEntry>| {
-        let path = entry.unwrap().path();
-        let file: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    let Some(folder) = research::find(&format!("corpus/{folder}")) else { return Vec::new() };
+    let read = |(name, text): (String, String)| {
+        let file: Value = text.parse().unwrap();
         let bytes = match &file["body"] {
             Value::Null => Vec::new(),
             Value::String(html) => html.clone().into(),
             json => json.to_string().into(),
         };
-        let name = path.file_stem().unwrap().to_string_lossy().into_owned();
         Recording { name, status: file["status"].as_u64().unwrap() as u16, json: file["body"].clone(), bytes }
     };
-    let all: Vec<_> = entries.map(read).collect();
-    assert!(!all.is_empty(), "{} is empty", dir.display());
-    all
+    research::recordings(&folder).into_iter().map(read).collect()
 }
 
 /// Whether a message passes on Azure's code and the start of its words, from either shape of error.

@@ -2,7 +2,7 @@
 //!
 //! `AKS_TRANSITIONS` names another folder of recorded writes.
 
-use std::{collections::BTreeMap, fs, io::Write, path::Path};
+use std::{collections::BTreeMap, path::PathBuf};
 
 use aks_operator::{
     api::{API_VERSION, ClusterId, Kind},
@@ -12,30 +12,20 @@ use aks_operator::{
 };
 use serde_json::{Map, Value, json};
 
-use crate::support::{Folder, SUBSCRIPTION};
-
-/// Writes past the test runner, which hides the output of a passing test.
-fn tell(text: &str) {
-    std::io::stderr().write_all(format!("{text}\n").as_bytes()).unwrap();
-}
+use crate::{
+    research::{self, tell},
+    support::{Folder, SUBSCRIPTION},
+};
 
 /// The files of a folder, by name. Each has a subscription of its own, so that one run takes them all.
 fn recordings(folder: &str) -> Option<Vec<(String, Value)>> {
     let other = std::env::var_os("AKS_TRANSITIONS").filter(|_| folder == "transitions");
-    let beside = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/corpus").join(folder);
-    let Ok(files) = fs::read_dir(other.map_or(beside, Into::into)) else {
-        tell(&format!("SKIPPED {}: no recordings in ../shared/corpus", std::thread::current().name().unwrap()));
-        return None;
-    };
-    let mut paths: Vec<_> =
-        files.map(|file| file.unwrap().path()).filter(|path| !path.ends_with("INDEX.json")).collect();
-    paths.sort();
-    let read = |(index, path): (usize, &std::path::PathBuf)| {
+    let folder = other.map(PathBuf::from).or_else(|| research::find(&format!("corpus/{folder}")))?;
+    let read = |(index, (name, text)): (usize, (String, String))| {
         let own = format!("/subscriptions/{}{index:012}", &SUBSCRIPTION[..24]);
-        let text = fs::read_to_string(path).unwrap().replace(&format!("/subscriptions/{SUBSCRIPTION}"), &own);
-        (path.file_stem().unwrap().to_string_lossy().into_owned(), serde_json::from_str(&text).unwrap())
+        (name, text.replace(&format!("/subscriptions/{SUBSCRIPTION}"), &own).parse().unwrap())
     };
-    Some(paths.iter().enumerate().map(read).collect())
+    Some(research::recordings(&folder).into_iter().enumerate().map(read).collect())
 }
 
 /// What is wrong, and the cause if that makes it an exception.
@@ -67,6 +57,7 @@ impl Tally {
             self.exceptions.iter().map(|(cause, files)| format!("\n  {}: {cause} ({})", files.len(), files.join(", ")));
         tell(&format!("corpus: {} of {of} {what}{}", self.passed, String::from_iter(exceptions)));
         assert!(self.faults.is_empty(), "{} faults:\n{}", self.faults.len(), self.faults.join("\n"));
+        assert!(of > 0, "no recording was judged");
         assert!(self.passed * 10 >= of * 8, "the exceptions explain too much");
     }
 }

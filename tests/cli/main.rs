@@ -4,5 +4,7 @@ mod corpus;
 mod import;
 mod inputs;
 mod plan;
+#[path = "../research/mod.rs"]
+mod research;
 mod support;
 mod usage;

@@ -9,7 +9,7 @@ use aks_operator::{
 };
 use serde_json::{Value, json};
 
-use crate::{fixture::*, properties};
+use crate::{fixture::*, properties, research};
 
 /// Rows that the schema of 2026-05-01 lacks, by the start of their paths.
 const NEWER: &[&str] = &[
@@ -110,7 +110,7 @@ impl Schema {
 
 #[test]
 fn paths_and_types_are_those_of_microsofts_schema() {
-    let Some(file) = research("corpus/schema/bicep-types-2026-05-01.json", "the catalog against the schema") else {
+    let Some(file) = research::find("corpus/schema/bicep-types-2026-05-01.json") else {
         return;
     };
     let schema = Schema(serde_json::from_slice(&fs::read(file).unwrap()).unwrap());
@@ -146,7 +146,7 @@ fn paths_and_types_are_those_of_microsofts_schema() {
 
 #[test]
 fn every_researched_field_has_a_row_of_its_type_and_class() {
-    let Some(file) = research("azure/fields.tsv", "the catalog against the field research") else { return };
+    let Some(file) = research::find("azure/fields.tsv") else { return };
     let (mut faults, mut writable) = (Vec::new(), 0);
     for row in fs::read_to_string(file).unwrap().lines().skip(1) {
         let [kind, path, of, class, ..] = row.split('\t').collect::<Vec<_>>()[..] else { panic!("{row}") };
@@ -190,24 +190,23 @@ fn every_researched_field_has_a_row_of_its_type_and_class() {
 
 #[test]
 fn every_recorded_cluster_is_adopted_without_a_write_and_can_be_edited_and_replaced() {
-    let Some(folder) = research("corpus/clusters", "the planner on recorded clusters") else { return };
+    let Some(folder) = research::find("corpus/clusters") else { return };
     let mut adopted = 0;
-    for file in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+    for (file, text) in research::recordings(&folder) {
         let mut f = Fixture::empty();
-        f.cluster(json!({"origin": "Adopt"})).world.cluster =
-            serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+        f.cluster(json!({"origin": "Adopt"})).world.cluster = Some(text.parse().unwrap());
         f.pool_names().iter().for_each(|name| _ = f.pool(&format!("pool-{name}"), json!({"azureName": name})));
         let pools = f.azure().items(POOLS).iter().map(|pool| &pool["provisioningState"]);
         if pools.chain([f.azure().at("properties.provisioningState")]).any(|state| state != "Succeeded") {
             continue;
         }
-        assert_eq!(f.verdict(), Verdict::NoChange, "{file:?}");
+        assert_eq!(f.verdict(), Verdict::NoChange, "{file}");
         f.amend(CLUSTER, properties!("addonProfiles": {"new": {"enabled": true}}));
-        assert_eq!((f.verdict(), f.settle().len()), (Verdict::InPlace, 1), "{file:?}");
+        assert_eq!((f.verdict(), f.settle().len()), (Verdict::InPlace, 1), "{file}");
         // Only a secret that Azure never returns may stand in the way of making it again.
         let plan = f.amend(CLUSTER, properties!("dnsPrefix": "another")).of(CLUSTER);
         let mut obstacles = plan.problems.iter().filter(|problem| problem.reason != Reason::PreflightFailed);
-        assert_eq!(obstacles.find(|problem| !problem.message.starts_with("spec.secrets.")), None, "{file:?}");
+        assert_eq!(obstacles.find(|problem| !problem.message.starts_with("spec.secrets.")), None, "{file}");
         adopted += 1;
     }
     assert!(adopted > 150, "{adopted}");

@@ -1,7 +1,5 @@
 //! A cluster, its manifests, and just enough of Azure to carry a plan out step by step.
 
-use std::path::{Path, PathBuf};
-
 use aks_operator::{
     api::{Action, Failure, Kind, Spec, Verdict},
     json::{self, Json},
@@ -19,17 +17,6 @@ pub const LARGE: &str = "Standard_D8s_v5";
 #[macro_export]
 macro_rules! properties {
     ($($fields:tt)*) => { serde_json::json!({"properties": {$($fields)*}}) };
-}
-
-/// A file of the research folder beside the repository. Without it, says that `test` is skipped.
-pub fn research(path: &str, test: &str) -> Option<PathBuf> {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(path);
-    if !path.exists() {
-        // Past the harness's capture, so that it shows in a passing run.
-        let note = format!("SKIPPED {test}: there is no {}\n", path.display());
-        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
-    }
-    path.exists().then_some(path)
 }
 
 #[derive(Clone)]

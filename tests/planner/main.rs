@@ -10,4 +10,6 @@ mod input;
 mod ownership;
 mod properties;
 mod replacement;
+#[path = "../research/mod.rs"]
+mod research;
 mod upgrades;

@@ -114,7 +114,8 @@ fn under_a_version_channel_the_whole_cluster_moves_together() {
     for channel in ["patch", "Stable", "rapid"] {
         let mut f = on_channel(channel, &["system", "work"]);
         assert_eq!(f.of(CLUSTER).verdict, Verdict::Disruptive);
-        assert!(f.body(CLUSTER).items(POOLS).iter().all(|pool| pool["orchestratorVersion"] == "1.33"));
+        let body = f.body(CLUSTER);
+        assert_eq!(Vec::from_iter(body.items(POOLS).iter().map(|pool| &pool["orchestratorVersion"])), ["1.33"; 2]);
         assert_eq!(walk(&mut f), ["all 1.33", "all 1.34"]);
     }
     assert_eq!(walk(&mut on_channel("node-image", &[])), ["plane 1.33", "plane 1.34"]);
