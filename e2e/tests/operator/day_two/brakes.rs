@@ -153,11 +153,11 @@ async fn a_scale_down_that_failed_is_repeated_only_inside_a_window() {
     t.patch_properties("pool/prod-user", "count: 1").await;
     let message = t.stalled("pool/prod-user", "OperationFailed").await;
     assert_says(&message, &["gave up after 4 attempts to update pool user: count"]);
-    t.patch_spec("pool/prod-user", window(&in_hours(5))).await;
+    t.patch_spec("pool/prod-user", window(&minute_in(5.hours()))).await;
     t.reconciling("pool/prod-user", "OutsideChangeWindow").await;
     t.expect_writes(&["PUT agentPools/user"; 4]).await;
 
-    t.patch_spec("pool/prod-user", window(&in_hours(-1))).await;
+    t.patch_spec("pool/prod-user", window(&minute_in((-1).hours()))).await;
     t.all_ready().await;
     t.expect_writes(&["PUT agentPools/user"]).await;
 }
