@@ -6,8 +6,6 @@ metadata:
 spec:
   group: aks-operator.io
   names:
-    categories:
-    - aks
     kind: AksCredential
     plural: akscredentials
     shortNames:

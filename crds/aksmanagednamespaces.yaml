@@ -309,6 +309,9 @@ spec:
                     description: How often it has failed in a row.
                     format: int32
                     type: integer
+                  disrupts:
+                    description: The write may evict pods.
+                    type: boolean
                   inputs:
                     description: >-
                       A digest of the spec, annotations and Secrets that it failed with. When they
@@ -419,6 +422,9 @@ spec:
                   correlationId:
                     description: Identifies the request in Azure's activity log.
                     type: string
+                  disrupts:
+                    description: It may evict pods.
+                    type: boolean
                   fields:
                     description: The fields that it changes.
                     items:

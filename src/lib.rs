@@ -9,3 +9,4 @@ pub mod json;
 pub mod metrics;
 pub mod plan;
 pub mod redact;
+mod secret;

@@ -36,6 +36,10 @@ pub struct CredentialSpec {
 }
 
 impl CredentialSpec {
+    pub fn endpoints(&self) -> Endpoints {
+        self.endpoints.clone().unwrap_or_else(|| self.cloud.unwrap_or_default().endpoints())
+    }
+
     /// Whether an object in `namespace` may use this identity on `cluster`; if not, what is missing.
     pub fn permits(&self, namespace: &str, cluster: &ClusterId) -> Result<(), String> {
         if !self.allowed_namespaces.iter().any(|allowed| allowed == "*" || allowed == namespace) {

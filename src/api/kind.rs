@@ -103,7 +103,8 @@ impl Kind {
             ),
             _ => (made_of("-_.", 63), "up to 63 letters, digits or -_. with a letter or digit at each end"),
         };
-        if valid { Ok(()) } else { Err(format!("spec.azureName: {name:?} is not a name that Azure takes; use {rule}")) }
+        let remedy = format_args!("set it to {rule} (left out, it is metadata.name)");
+        if valid { Ok(()) } else { Err(format!("spec.azureName: {name:?} is not a name that Azure takes; {remedy}")) }
     }
 
     /// The command that sets an annotation on an object of this kind.
@@ -148,6 +149,8 @@ impl Kind {
             json!({"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}),
         ];
         let mut crd = to_json(crd);
+        // AksCredential stays out, or `kubectl delete aks --all` in one namespace would cut every other off.
+        crd.set("spec.names.categories", json!(["aks"]));
         let served = &mut crd["spec"]["versions"][0];
         served.set("additionalPrinterColumns", own_columns.into_iter().chain(columns).collect::<Value>());
         // Until the operator has seen an object, kstatus must not take it for ready.
@@ -174,9 +177,7 @@ fn immutable(field: &str) -> Value {
 }
 
 fn to_json(crd: CustomResourceDefinition) -> Value {
-    let mut crd = serde_json::to_value(crd).expect("a CRD serialises");
-    crd.set("spec.names.categories", json!(["aks"]));
-    crd
+    serde_json::to_value(crd).expect("a CRD serialises")
 }
 
 /// Every CustomResourceDefinition of the operator.

@@ -55,7 +55,7 @@ pub enum Reason {
     AzureRefused,
     /// An operation failed and has been repeated as often as it will be, or it is draining a pool.
     OperationFailed,
-    /// Azure has no room for a replacement, or that could not be checked. Nothing was touched.
+    /// Azure lacks the version, VM size or quota that is needed, or that could not be checked. Nothing was touched.
     PreflightFailed,
     /// `origin: Create`, but a cluster of that name exists that this object did not make.
     AlreadyExists,

@@ -235,7 +235,7 @@ pub struct ClusterRotations {
     /// Rotates the cluster's certificates. Every node is recreated, with up to 30 minutes of downtime.
     #[schemars(length(max = 128))]
     pub certificates: Option<String>,
-    /// Rotates the keys that sign service account tokens. The old key stays valid for 24 hours.
+    /// Rotates the keys that sign service account tokens. It needs the OIDC issuer. The old key stays valid for 24 hours.
     #[schemars(length(max = 128))]
     pub service_account_keys: Option<String>,
 }

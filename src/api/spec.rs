@@ -17,8 +17,6 @@ pub const ROTATE_NODE_IMAGE: &str = "rotate.nodeImage";
 #[derive(Clone, Debug)]
 pub struct Spec {
     pub kind: Kind,
-    /// The name of the AksCluster that this is, or belongs to.
-    pub cluster: String,
     /// What only an AksCluster has.
     pub options: Option<ClusterOptions>,
     pub azure_name: String,
@@ -59,17 +57,25 @@ impl Spec {
         ClusterId::new(&options.subscription_id, &options.resource_group, &self.azure_name)
     }
 
+    pub fn adopts(&self) -> bool {
+        self.options.as_ref().is_some_and(|options| options.origin == Some(Origin::Adopt))
+    }
+
+    pub fn power_state(&self) -> Option<PowerState> {
+        self.options.as_ref()?.power_state
+    }
+
     pub fn exports(&self) -> Option<&Exports> {
         self.options.as_ref()?.exports.as_ref()
     }
 
     fn typed(kind: Kind, name: &str, spec: &Value) -> serde_json::Result<Self> {
-        let member = |member: Member| Self::new(kind, name, member.cluster_ref.name, member.common);
+        let member = |member: Member| Self::new(kind, name, member.common);
         Ok(match kind {
             Kind::Cluster => {
                 let ClusterSpec { options, common, secrets, rotate } = ClusterSpec::deserialize(spec)?;
                 let (secrets, rotate) = (secrets.unwrap_or_default(), rotate.unwrap_or_default());
-                Self { options: Some(options), ..Self::new(kind, name, name.into(), common) }
+                Self { options: Some(options), ..Self::new(kind, name, common) }
                     .secret(
                         SERVICE_PRINCIPAL,
                         secrets.service_principal,
@@ -103,10 +109,9 @@ impl Spec {
         })
     }
 
-    fn new(kind: Kind, name: &str, cluster: String, common: Common) -> Self {
+    fn new(kind: Kind, name: &str, common: Common) -> Self {
         Self {
             kind,
-            cluster,
             options: None,
             azure_name: common.azure_name.unwrap_or_else(|| name.into()),
             policy: common.policy,

@@ -227,6 +227,9 @@ pub struct Operation {
     /// Where Azure reports its progress.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub url: Option<String>,
+    /// It may evict pods.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub disrupts: bool,
     /// It rolls or replaces nodes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rolls: bool,
@@ -248,6 +251,9 @@ pub struct Failure {
     /// The resource's eTag after the operator's own operation failed on it. Any later failure is someone else's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub left_at: Option<String>,
+    /// The write may evict pods.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub disrupts: bool,
     /// The write rolls or replaces nodes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub rolls: bool,

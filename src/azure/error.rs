@@ -2,7 +2,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::{api::Reason, json::Json, redact};
+use crate::{
+    api::{Problem, Reason},
+    json::Json,
+    redact,
+};
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
@@ -64,6 +68,10 @@ impl Error {
     /// How long to wait, if the request was throttled.
     pub fn pause(&self) -> Option<Duration> {
         if let Class::Throttled(pause) = self.class { Some(pause) } else { None }
+    }
+
+    pub fn problem(&self) -> Problem {
+        self.reason().because(&self.message)
     }
 
     pub fn reason(&self) -> Reason {

@@ -71,6 +71,15 @@ impl Arm {
         self.list(&format!("{scope}/{}?api-version={}", Kind::Cluster.collection(), settings.api_version), each).await
     }
 
+    /// One cluster as a list would give it, or nothing if it does not exist. It waits out throttling.
+    pub async fn cluster_text(&self, id: &ClusterId, settings: &Settings) -> Result<Option<Box<RawValue>>, Error> {
+        let url = format!("{id}?api-version={}", settings.api_version);
+        match patiently(|| self.get(&url)).await {
+            Err(error) if error.class == Class::NotFound => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
     /// Answers a lookup of the planner's. A refusal is an answer too; an error is worth another try.
     pub async fn look_up(
         &self,

@@ -76,7 +76,7 @@ pub async fn run(args: &Args) -> Result<()> {
         patched.map_err(kubernetes::explain).with_context(|| format!("annotating {key}"))?;
         terminal::print(&format!("Approved {key}.\n"))?;
     }
-    ensure!(!declined, "a plan was not approved");
+    ensure!(!declined, "a plan was not approved; only the answer yes approves");
     Ok(())
 }
 

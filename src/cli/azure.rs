@@ -117,11 +117,9 @@ impl Azure {
         }
         // A list may lag, and leaves out what the identity may not see. Only a GET proves that a cluster is not there.
         each_at_once(unread(), async |id| {
-            let url = format!("{id}?api-version={}", self.settings.api_version);
-            match patiently(|| self.arm.get(&url)).await {
-                Ok(body) => _ = bodies.borrow_mut().add(body)?,
-                Err(error) if error.class == Class::NotFound => {}
-                Err(error) => return Err(explain(error).context(format!("reading {id}"))),
+            let body = self.arm.cluster_text(id, &self.settings).await.map_err(explain);
+            if let Some(body) = body.with_context(|| format!("reading {id}"))? {
+                bodies.borrow_mut().add(body)?;
             }
             progress.inc(1);
             Ok(())

@@ -6,7 +6,7 @@ use crate::{
     api::{ClusterId, Kind, tag},
     catalog::{self, Absent, Compare, Field, Node, Rule, Type},
     json::{self, Json},
-    plan::Pool,
+    plan::{self, Pool},
     redact,
 };
 
@@ -56,9 +56,7 @@ pub fn cluster(id: &ClusterId, live: &Value) -> Value {
     let mut omit = |condition: bool, path: &str| _ = condition && body.unset(&format!("properties.{path}")).is_some();
 
     let node_group = properties.text("nodeResourceGroup").unwrap_or_default();
-    let location = live.text("location").unwrap_or_default();
-    let generated = format!("MC_{}_{}_{location}", id.resource_group(), id.name());
-    omit(json::same_word(node_group, &generated), "nodeResourceGroup");
+    omit(plan::has_default_node_group(id, live), "nodeResourceGroup");
     omit(catalog::has_managed_identity(live), "servicePrincipalProfile");
     let has_windows = properties.items("agentPoolProfiles").iter().any(|pool| pool.is("osType", "Windows"));
     omit(!has_windows && properties.is("windowsProfile.adminUsername", "azureuser"), "windowsProfile.adminUsername");
@@ -82,10 +80,7 @@ pub fn cluster(id: &ClusterId, live: &Value) -> Value {
 pub fn pool(pool: &Pool, cluster: &Value) -> Value {
     let mut body = pool.body.clone();
     let live = &pool.body["properties"];
-    let at_rest = [live, &cluster["properties"]].iter().any(|properties| {
-        properties.is("powerState.code", "Stopped")
-            || ["Starting", "Stopping"].iter().any(|state| properties.is("provisioningState", state))
-    });
+    let at_rest = plan::is_resting(&pool.body) || plan::is_resting(cluster);
     let mut omit = |condition: bool, paths: &[&str]| {
         paths.iter().filter(|_| condition).for_each(|path| _ = body.unset(&format!("properties.{path}")));
     };
@@ -215,5 +210,5 @@ fn is_usual(field: &Field, value: &Value) -> bool {
     let usual = USUAL.iter().find(|(path, _)| field.path.strip_prefix("properties.") == Some(path));
     default
         || field.declares_nothing(value)
-        || usual.is_some_and(|(_, usual)| crate::plan::Change::show(value).eq_ignore_ascii_case(usual))
+        || usual.is_some_and(|(_, usual)| plan::Change::show(value).eq_ignore_ascii_case(usual))
 }

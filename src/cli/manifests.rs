@@ -16,7 +16,7 @@ use crate::{
     api::{API_VERSION, APPROVE_ANNOTATION, GROUP, Kind, Spec},
     catalog,
     json::{self, Json},
-    plan::{declared, nearest},
+    plan::{declared, nearest, pool_errors},
     redact,
 };
 
@@ -149,7 +149,12 @@ impl Manifest {
         });
         let (mut errors, warnings) = match &spec {
             Ok(spec) => {
-                let declared = declared(spec);
+                let mut declared = declared(spec);
+                if key.kind == Kind::Pool && declared.errors.is_empty() {
+                    // What the spec leaves out, a pool that exists may have.
+                    let faults = pool_errors(&spec.azure_name, &declared.body);
+                    declared.warnings.extend(faults.iter().map(|fault| format!("{fault}; a new pool is refused")));
+                }
                 (declared.errors, declared.warnings)
             }
             // The schema says the same with a path.

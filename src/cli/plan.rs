@@ -15,8 +15,8 @@ use super::{
     terminal,
 };
 use crate::{
-    api::{GROUP, Kind, Verdict},
-    plan::{Family, Lookup, Plan, Settings, World, plan},
+    api::{GROUP, Kind, Verdict, tag},
+    plan::{Change, Family, Lookup, Plan, Settings, World, plan},
 };
 
 #[derive(clap::Args)]
@@ -90,6 +90,12 @@ impl Planner<'_> {
             entries.iter_mut().zip(&approved.objects).for_each(|(entry, planned)| entry.foresee(planned));
         }
         entries[0].warnings.extend(unanswered.into_iter().filter_map(|(_, why)| why));
+        let is_takeover = |change: &Change| change.path.ends_with(tag::OWNER) && change.effect.needs_approval;
+        if now.objects[0].changes.iter().any(is_takeover) {
+            let hint =
+                "the owner is INSTANCE/NAMESPACE/NAME; if it is this very object, check --instance and --namespace";
+            entries[0].warnings.push(hint.into());
+        }
         entries[0].unmanaged_pools = now.unmanaged_pools;
         entries.iter_mut().zip(group.errors).for_each(|(entry, errors)| entry.refuse(errors));
         entries.iter_mut().for_each(|entry| entry.trim_for(self.format));

@@ -18,7 +18,7 @@ use super::{
     unit::Unit,
 };
 use crate::{
-    api::{Operation, Problem, Reason},
+    api::{Impact, Operation, Problem, Reason},
     azure::{Class, Error},
     plan::Step,
 };
@@ -111,6 +111,7 @@ async fn record_intent(unit: &mut Unit<'_>, seen: &Seen, index: usize, step: &St
         correlation_id: correlation_id.clone(),
         accepted: false,
         url: None,
+        disrupts: step.impact > Impact::InPlace,
         rolls: step.rolls,
         marks: step.marks.clone(),
         before: follow::evidence(live.as_ref(), step.evidence.iter()),

@@ -36,8 +36,10 @@ pub struct Entry {
     pub finalizers: Vec<String>,
     pub approval: Option<String>,
     pub retry: Option<String>,
-    /// The Secrets that it reads or exports.
+    /// The Secrets that it reads.
     pub secrets: Vec<String>,
+    /// The Secrets that it exports.
+    pub exports: Vec<String>,
     /// Of an AksCluster that names a valid one.
     pub target: Option<Box<Target>>,
     pub summary: Summary,
@@ -76,6 +78,8 @@ impl Entry {
                 credential: spec.options.as_ref()?.credential().into(),
             }))
         });
+        let secrets = spec.iter().flat_map(|spec| spec.secrets.values());
+        let exports = spec.iter().filter_map(Spec::exports).flat_map(|all| all.kubeconfig.iter().chain(&all.argo_cd));
         Self {
             kind,
             key: Key { namespace: metadata.namespace.unwrap_or_default().into(), cluster },
@@ -88,7 +92,8 @@ impl Entry {
             finalizers: metadata.finalizers.unwrap_or_default(),
             approval,
             retry,
-            secrets: spec.iter().flat_map(secret_names).collect(),
+            secrets: secrets.map(|secret| secret.source.name.clone()).collect(),
+            exports: exports.map(|secret| secret.name.clone()).collect(),
             target,
             summary: Summary::of(&Status::deserialize(&status).unwrap_or_default()),
             spec: spec_text,
@@ -122,11 +127,6 @@ impl Entry {
         let version = |entry: &Self| entry.resource_version.parse::<u128>().ok();
         version(self).zip(version(other)).is_some_and(|(this, other)| this < other)
     }
-}
-
-fn secret_names(spec: &Spec) -> impl Iterator<Item = String> {
-    let exports = spec.exports().into_iter().flat_map(|exports| exports.kubeconfig.iter().chain(&exports.argo_cd));
-    spec.secrets.values().map(|secret| secret.source.name.clone()).chain(exports.map(|export| export.name.clone()))
 }
 
 impl Summary {

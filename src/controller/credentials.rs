@@ -8,7 +8,7 @@ use secrecy::ExposeSecret;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
 
-use super::{Context, cache::Target, secrets};
+use super::{Context, cache::Target};
 use crate::{
     api::{CredentialSpec, Problem, Reason},
     azure::{Arm, Login},
@@ -84,11 +84,13 @@ impl Credential {
 
     async fn connect(&self, context: &Context) -> Result<Arc<Arm>, Problem> {
         let spec = self.spec.clone().map_err(|error| self.unusable(error))?;
+        let endpoints = spec.endpoints();
         let login = match (spec.workload_identity, spec.managed_identity, spec.client_secret) {
             (Some(application), None, None) => Login::WorkloadIdentity(application, None),
             (None, Some(identity), None) => Login::ManagedIdentity(identity.client_id),
             (None, None, Some(client)) => {
-                let secret = secrets::read(context, &context.options.operator_namespace, &client.secret_ref).await;
+                let secret =
+                    crate::secret::read(&context.kube, &context.options.operator_namespace, &client.secret_ref).await;
                 let secret = secret.map_err(|error| {
                     Reason::Waiting
                         .because(format!("waiting to read the Secret of AksCredential {}: {error}", self.name))
@@ -98,7 +100,6 @@ impl Credential {
             }
             _ => return Err(self.unusable("set exactly one of workloadIdentity, managedIdentity and clientSecret")),
         };
-        let endpoints = spec.endpoints.unwrap_or_else(|| spec.cloud.unwrap_or_default().endpoints());
         Arm::new(&context.http, endpoints, login).map(Arc::new).map_err(|error| self.unusable(error))
     }
 

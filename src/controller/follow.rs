@@ -170,6 +170,7 @@ fn record(unit: &mut Unit, index: usize, operation: &Operation, outcome: Outcome
                 left_at: live
                     .filter(|live| ours && plan::is_failed(live))
                     .map(|live| plan::etag(live).unwrap_or_default().into()),
+                disrupts: operation.disrupts,
                 rolls: operation.rolls,
                 attempts: earlier.map_or(1, |earlier| earlier.attempts + 1),
                 at: now(),

@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     api::{Action, Impact, Problem, RETRY_ANNOTATION, Reason, Write, WriteResult},
+    azure,
     plan::{self, Step},
 };
 
@@ -83,7 +84,8 @@ pub async fn decide<'a>(unit: &mut Unit<'_>, seen: &'a Seen) -> kube::Result<Dec
 }
 
 fn brakes(unit: &Unit, seen: &Seen, index: usize, step: &Step) -> Hold {
-    let unread = seen.unread.clone().filter(|_| !seen.plan.objects[index].lookups.is_empty());
+    let unread =
+        seen.unread.as_ref().map(azure::Error::problem).filter(|_| !seen.plan.objects[index].lookups.is_empty());
     unread
         .map(|problem| (problem, None))
         .or_else(|| failure(unit, seen, index, step))
@@ -102,20 +104,24 @@ fn failure(unit: &Unit, seen: &Seen, index: usize, step: &Step) -> Hold {
         .filter(|failure| failure.inputs == unit.inputs(index, failure.action))?;
     let mended = failure.left_at.is_some()
         && observe::live(&seen.world, entry.kind, &step.resource).is_some_and(|live| !plan::is_failed(&live));
-    let (cause, attempts) = (format!("could not {}: {}", step.summary, failure.message), failure.attempts);
+    // A repeat is called "send it again", which does not say what for.
+    let failed = unit.objects[index].status.writes.iter().rev().take_while(|write| write.result == WriteResult::Failed);
+    let what = failed.take(failure.attempts as usize).last().map_or(&step.summary, |first| &first.summary);
+    let (cause, attempts) = (&failure.message, failure.attempts);
     if attempts >= MOST_ATTEMPTS && !mended {
         let value = failure.at.0.as_second().to_string();
         let retry = entry.kind.annotate_command(&entry.key.namespace, &entry.name, RETRY_ANNOTATION, &value);
-        let message = format!(
-            "gave up after {attempts} attempts. Mend the cause, then change the spec or run `{retry}`. It {cause}"
-        );
+        let remedy = format!("Mend the cause, then change the spec or run `{retry}`");
+        let message = format!("gave up after {attempts} attempts to {what}. {remedy}. The cause: {cause}");
         return Some((Reason::OperationFailed.because(message), None));
     }
     let at = failure.at.0 + backoff(unit.context.options.retry_delay, attempts.unsigned_abs(), HOUR);
     // A pod that will not leave its node needs a person, whatever further attempts do.
     let reason = if failure.action == Action::Drain { Reason::OperationFailed } else { Reason::Retrying };
     Some((
-        reason.because(format!("{cause} (attempt {attempts} of {MOST_ATTEMPTS}; the next is at {at:.0})")),
+        reason.because(format!(
+            "could not {what}: {cause} (attempt {attempts} of {MOST_ATTEMPTS}; the next is at {at:.0})"
+        )),
         Some(time_until(at)?),
     ))
 }

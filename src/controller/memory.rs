@@ -55,7 +55,7 @@ impl Memory {
     }
 }
 
-fn bring_forward(timer: &mut Option<Instant>, delay: Duration) {
+pub fn bring_forward(timer: &mut Option<Instant>, delay: Duration) {
     let at = Instant::now() + delay;
     *timer = Some(timer.map_or(at, |set| set.min(at)));
 }

@@ -6,17 +6,19 @@ mod credentials;
 mod exports;
 mod follow;
 mod gate;
+mod hash_key;
 mod leader;
 mod memory;
 mod observe;
 mod options;
+mod outputs;
 mod queue;
 mod reconcile;
 mod report;
 mod rolls;
 mod saved;
-mod secrets;
 mod serve;
+mod slow_sweep;
 mod sweep;
 mod tracked;
 mod unit;
@@ -44,7 +46,7 @@ struct Context {
     credentials: credentials::Credentials,
     queue: queue::Queue,
     rolls: rolls::Rolls,
-    hash_key: secrets::HashKey,
+    hash_key: hash_key::HashKey,
     saved: saved::SavedBodies,
     lease: leader::Lease,
     sweep_now: tokio::sync::Notify,

@@ -1,14 +1,16 @@
 //! Reads what the planner needs, and plans.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde_json::Value;
-use tokio::time::Instant;
 
-use super::{follow, queue::News, secrets, tracked::Tracked, unit::Unit};
+use super::{follow, queue::News, slow_sweep, tracked::Tracked, unit::Unit};
 use crate::{
-    api::{Kind, Problem, Reason, Verdict, WriteResult, name_in},
+    api::{Kind, Verdict, WriteResult, name_in},
     azure,
     plan::{self, Lookup, Plan, Secret, World},
 };
@@ -17,9 +19,19 @@ pub struct Seen {
     pub world: World,
     pub plan: Plan,
     /// Why a lookup that was needed has no answer yet.
-    pub unread: Option<Problem>,
+    pub unread: Option<azure::Error>,
     /// The cluster came from a list and not from a GET.
     pub is_listed: bool,
+}
+
+impl Seen {
+    /// Sets the next try of a read that failed. Where a list was enough, the next one will be too.
+    pub fn read_again_in(&self, unit: &mut Unit, delay: Duration) {
+        match self.is_listed {
+            true => unit.context.queue.wake_by_sweep(unit.key, delay),
+            false => unit.memory.look_in(delay),
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -33,21 +45,24 @@ pub enum Fault {
 pub async fn observe(unit: &mut Unit<'_>, news: News, polls: &follow::Polls) -> Result<Seen, Fault> {
     let context = unit.context;
     read_secrets(unit).await?;
-    start_slow_sweep_if_due(unit);
+    slow_sweep::start_if_due(unit);
     let saved = context.saved.get(context, &unit.family).await?;
     let listed = news.listed.filter(|_| !news.woken && saved.is_none() && unit.objects.iter().all(is_idle));
+    let mut answers = BTreeMap::new();
     if let Some(cluster) = listed.and_then(|listed| serde_json::from_str(listed.get()).ok()) {
         let seen = plan_for(unit, World::at(Timestamp::now(), Some(cluster))).await;
         if is_enough(unit, &seen.plan) {
             return Ok(Seen { is_listed: true, ..seen });
         }
+        // A child that has just been read is no longer due, so what it showed would be lost.
+        answers.extend(seen.world.answers.into_iter().filter(|(lookup, _)| matches!(lookup, Lookup::Child(..))));
     }
     // Or the cluster could go back to what the last list showed, and no sweep would notice.
     if !news.swept {
         context.queue.forget_listing(unit.key);
     }
     let cluster = unit.arm.resource(&unit.family.id.to_string(), &context.options.settings.api_version).await?;
-    let mut world = World { saved, ..World::at(Timestamp::now(), cluster) };
+    let mut world = World { saved, answers, ..World::at(Timestamp::now(), cluster) };
     follow::settle(unit, &mut world, polls).await?;
     let seen = plan_for(unit, world).await;
     if seen.plan.saved_body_is_stale {
@@ -76,7 +91,7 @@ async fn read_secrets(unit: &mut Unit<'_>) -> kube::Result<()> {
     let context = unit.context;
     for object in &mut unit.family.objects {
         for (path, secret) in &object.spec.secrets {
-            let known = match secrets::read(context, &object.namespace, &secret.source).await? {
+            let known = match crate::secret::read(&context.kube, &object.namespace, &secret.source).await? {
                 Ok(value) => {
                     let hash = context.hash_key.hash(context, &object.namespace, &value).await?;
                     unit.secrets.push((secret.source.clone(), value));
@@ -88,24 +103,6 @@ async fn read_secrets(unit: &mut Unit<'_>) -> kube::Result<()> {
         }
     }
     Ok(())
-}
-
-/// Child resources and credentials are not in the cluster's body, so no list shows when they change.
-fn start_slow_sweep_if_due(unit: &mut Unit) {
-    let children = unit.objects.iter().filter(|object| object.entry.kind.is_child());
-    let children: Vec<_> = children.map(|child| child.entry.uid.clone()).collect();
-    if children.is_empty() && unit.family.cluster().spec.exports().is_none() {
-        return;
-    }
-    let (memory, now, interval) = (&mut *unit.memory, Instant::now(), unit.context.options.child_sweep_interval);
-    // The first one comes early by chance, which spreads a fleet's reads over the interval.
-    let share = || 0.1 + 0.9 * f64::from(uuid::Uuid::new_v4().as_bytes()[0]) / 255.0;
-    let at = memory.slow_sweep_at.get_or_insert_with(|| now + interval.mul_f64(share()));
-    if *at <= now {
-        (*at, memory.children_due, memory.exports_are_due) = (now + interval, children, true);
-    }
-    let left = *at - now;
-    memory.look_in(left);
 }
 
 /// Plans, answering the planner's lookups until it has no more. A child at rest is left unread, and so as it is.
@@ -121,7 +118,7 @@ async fn plan_for(unit: &mut Unit<'_>, mut world: World) -> Seen {
     let (mut asked, mut unread) = (BTreeSet::new(), None);
     let plan = loop {
         let plan = plan::plan(&unit.family, &world, &options.settings);
-        let awake = plan.objects.iter().enumerate().filter(|(index, _)| !is_child_at_rest(unit, &plan, *index));
+        let awake = plan.objects.iter().enumerate().filter(|(index, _)| !slow_sweep::may_skip(unit, &plan, *index));
         let wanted = awake.flat_map(|(_, object)| object.lookups.iter().cloned());
         let wanted: Vec<_> = wanted.filter(|lookup| asked.insert(lookup.clone())).collect();
         if wanted.is_empty() {
@@ -130,30 +127,14 @@ async fn plan_for(unit: &mut Unit<'_>, mut world: World) -> Seen {
         for lookup in wanted {
             match unit.arm.look_up(&unit.family.id, &lookup, &options.settings).await {
                 Ok(answer) => _ = world.answers.insert(lookup, answer),
-                Err(error) => {
-                    unit.memory.look_in(error.pause().unwrap_or(options.retry_delay));
-                    unread = Some(error.reason().because(error.message));
-                }
+                Err(error) => unread = Some(error),
             }
         }
     };
     let still_due = (0..plan.objects.len())
-        .filter(|index| !plan.objects[*index].lookups.is_empty() && !is_child_at_rest(unit, &plan, *index));
+        .filter(|index| !plan.objects[*index].lookups.is_empty() && !slow_sweep::may_skip(unit, &plan, *index));
     unit.memory.children_due = still_due.map(|index| unit.objects[index].entry.uid.clone()).collect();
     Seen { world, plan, unread, is_listed: false }
-}
-
-/// Whether all that a child's status rests on is as it was, so that only the slow sweep need read it.
-fn is_child_at_rest(unit: &Unit, plan: &Plan, index: usize) -> bool {
-    let (object, planned) = (&unit.objects[index], &plan.objects[index]);
-    let same_cluster =
-        unit.objects[0].stored.record.as_ref().is_some_and(|record| record.seen == plan.objects[0].record.seen);
-    let is_applied = |(path, secret): (&String, &Secret)| matches!(secret, Secret::Hash(hash) if planned.record.has_applied(path, hash));
-    planned.kind.is_child()
-        && object.current_reason() == Some(planned.pause.unwrap_or(Reason::Synced))
-        && !unit.memory.children_due.contains(&object.entry.uid)
-        && same_cluster
-        && unit.family.objects[index].secrets.iter().all(is_applied)
 }
 
 /// The body of the resource `id` of `kind`, if Azure has it. A pool's comes from its cluster's.
@@ -161,9 +142,7 @@ pub fn live(world: &World, kind: Kind, id: &str) -> Option<Value> {
     let name = name_in(id);
     match kind {
         Kind::Cluster => world.cluster.clone(),
-        Kind::Pool => {
-            plan::pools(world.cluster.as_ref()?).into_iter().find(|pool| pool.name == name).map(|pool| pool.body)
-        }
+        Kind::Pool => plan::pool_named(world.cluster.as_ref()?, name).map(|pool| pool.body),
         _ => world.answers.get(&Lookup::Child(kind, name.into()))?.clone().ok().filter(|body| !body.is_null()),
     }
 }

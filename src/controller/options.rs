@@ -33,9 +33,10 @@ pub struct Options {
     /// How often each subscription's clusters are listed to find drift.
     #[arg(long, default_value = "60s", value_parser = duration, value_name = "DURATION")]
     pub sweep_interval: Duration,
-    /// How often maintenance configurations, role bindings, namespaces, extensions and exports are read again.
-    #[arg(long, default_value = "1h", value_parser = duration, value_name = "DURATION")]
-    pub child_sweep_interval: Duration,
+    /// How often a cluster's child resources and exported kubeconfigs are read again. Without it, every 30 sweeps for
+    /// each that the cluster has.
+    #[arg(long, value_parser = duration, value_name = "DURATION")]
+    pub child_sweep_interval: Option<Duration>,
     /// How often a running operation is polled.
     #[arg(long, default_value = "10s", value_parser = duration, value_name = "DURATION")]
     pub poll_interval: Duration,

@@ -25,7 +25,7 @@ use tracing::{error, warn};
 use super::{
     Context,
     cache::Key,
-    memory::{Memory, backoff},
+    memory::{Memory, backoff, bring_forward},
     reconcile::reconcile,
 };
 use crate::metrics::METRICS;
@@ -51,6 +51,8 @@ struct Inbox {
     edited_at: Option<Instant>,
     /// A hash of what the last sweep found.
     listing: Option<u64>,
+    /// From when a sweep wakes the family even if it finds the same.
+    due: Option<Instant>,
 }
 
 pub struct Queue {
@@ -101,17 +103,24 @@ impl Queue {
         self.inboxes.lock().get(key)?.edited_at
     }
 
-    /// Wakes the family if the sweep found something else than the last time.
+    /// Wakes the family if the sweep found something else than the last time, or if it has asked for that.
     pub fn swept(&self, key: &Key, listing: u64, listed: Option<&RawValue>) {
         let mut inboxes = self.inboxes.lock();
         let inbox = inboxes.entry(key.clone()).or_default();
-        if inbox.listing.replace(listing) != Some(listing) {
+        let is_due = inbox.due.take_if(|due| *due <= Instant::now()).is_some();
+        if inbox.listing.replace(listing) != Some(listing) || is_due {
             (inbox.news.swept, inbox.news.listed) = (true, listed.map(RawValue::to_owned));
             self.schedule(key.clone(), Instant::now());
         }
     }
 
-    /// Makes the next sweep wake the family, whatever it finds.
+    /// Makes the first sweep after `delay` wake the family, whatever it finds. That brings the cluster's body along,
+    /// where a timer would cost a GET.
+    pub fn wake_by_sweep(&self, key: &Key, delay: Duration) {
+        self.inboxes.lock().entry(key.clone()).and_modify(|inbox| bring_forward(&mut inbox.due, delay));
+    }
+
+    /// Makes the next sweep count whatever it finds as a change.
     pub fn forget_listing(&self, key: &Key) {
         self.inboxes.lock().entry(key.clone()).and_modify(|inbox| inbox.listing = None);
     }

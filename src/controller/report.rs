@@ -1,18 +1,18 @@
 //! Turns a plan into each object's status.
 
 use kube::runtime::events::EventType;
-use serde_json::Value;
 
 use super::{
     observe::{self, Seen},
+    outputs,
     tracked::Tracked,
     unit::Unit,
 };
 use crate::{
-    api::{ChangeStatus, Identity, Kind, Outputs, PlanStatus, Problem, Reason, State, Verdict},
-    json::{self, Json},
+    api::{ChangeStatus, Kind, PlanStatus, Problem, Reason, State, Verdict},
+    azure,
     plan::{self, Change, ObjectPlan},
-    redact::{self, shorten},
+    redact::shorten,
 };
 
 /// Keeps a status far below etcd's limit for one object.
@@ -29,7 +29,7 @@ pub fn describe(unit: &mut Unit, seen: &Seen) {
         }
         let status = &mut object.status;
         let live = observe::live(&seen.world, planned.kind, &planned.id);
-        status.outputs = live.map(|live| outputs(planned, &live)).unwrap_or_default();
+        status.outputs = live.map(|live| outputs::of(planned, &live)).unwrap_or_default();
         if planned.kind == Kind::Cluster {
             status.outputs.unmanaged_pools = seen.plan.unmanaged_pools.clone();
         }
@@ -119,6 +119,9 @@ fn may_be_rolling((object, planned): (&Tracked, &ObjectPlan)) -> bool {
 
 fn set_timers(unit: &mut Unit, seen: &Seen) {
     let (options, planned) = (&unit.context.options, &seen.plan.objects);
+    if let Some(error) = &seen.unread {
+        seen.read_again_in(unit, error.pause().unwrap_or(options.retry_delay));
+    }
     let has_work = |index: usize| planned[index].next.is_some() || unit.objects[index].status.operation.is_some();
     let uids: Vec<_> =
         (0..planned.len()).filter(|index| has_work(*index)).map(|index| &unit.objects[index].entry.uid).collect();
@@ -144,7 +147,11 @@ fn situation(unit: &Unit, seen: &Seen, index: usize, hold: Option<Problem>) -> O
         return Some(hold.filter(|_| !operation.accepted).unwrap_or_else(|| applying(&operation.summary)));
     }
     if !planned.lookups.is_empty() {
-        return seen.unread.clone().filter(|_| object.current_reason().is_none() || !planned.changes.is_empty());
+        return seen
+            .unread
+            .as_ref()
+            .map(azure::Error::problem)
+            .filter(|_| object.current_reason().is_none() || !planned.changes.is_empty());
     }
     if let Some(first) = planned.problems.first() {
         let messages: Vec<_> = planned.problems.iter().map(|problem| problem.message.as_str()).collect();
@@ -177,18 +184,25 @@ fn situation(unit: &Unit, seen: &Seen, index: usize, hold: Option<Problem>) -> O
             None => waiting(what),
         },
         // This generation has been applied, and Azure's own upgrades must not make GitOps tools wait.
-        (.., Some(_)) if planned.verdict == Verdict::NoChange && object.is_ready() && state != "Deleting" => synced(),
+        (.., Some(_)) if planned.verdict == Verdict::NoChange && object.is_ready() && state != "Deleting" => {
+            synced(object)
+        }
         (.., Some(_)) if unit.objects.iter().any(|other| other.status.operation.is_some()) => {
             waiting("the cluster's running operation")
         }
         (.., Some(state)) => Reason::AzureBusy.because(format!("waiting for an operation in Azure: {state}")),
-        _ if planned.verdict == Verdict::NoChange => synced(),
+        _ if planned.verdict == Verdict::NoChange => synced(object),
         _ => waiting("other work on the cluster to end"),
     })
 }
 
-fn synced() -> Problem {
-    Reason::Synced.because("Azure matches the spec")
+fn synced(object: &Tracked) -> Problem {
+    let stopped = object.status.outputs.power_state.as_deref() == Some("Stopped");
+    Reason::Synced.because(if stopped {
+        "Azure matches the spec, and has it stopped"
+    } else {
+        "Azure matches the spec"
+    })
 }
 
 pub fn applying(summary: &str) -> Problem {
@@ -228,9 +242,8 @@ fn listed(changes: &[Change], limit: usize) -> String {
 
 /// `ahead` is the same plan with any approval given.
 fn plan_status(planned: &ObjectPlan, ahead: &ObjectPlan) -> PlanStatus {
-    let lines = |lines: &mut dyn Iterator<Item = &String>| {
-        lines.take(MOST_ITEMS).map(|line| shorten(&redact::text(line), 1000)).collect()
-    };
+    let lines =
+        |lines: &mut dyn Iterator<Item = &String>| lines.take(MOST_ITEMS).map(|line| shorten(line, 1000)).collect();
     let change = |change: &Change| ChangeStatus {
         path: change.path.clone(),
         from: shorten(&Change::show(&change.from), 300),
@@ -251,51 +264,4 @@ fn plan_status(planned: &ObjectPlan, ahead: &ObjectPlan) -> PlanStatus {
         losses: lines(&mut planned.losses.iter()),
         warnings: lines(&mut planned.warnings.iter()),
     }
-}
-
-fn outputs(planned: &ObjectPlan, live: &Value) -> Outputs {
-    let properties = live.at("properties");
-    let first = |paths: &[&str]| paths.iter().find_map(|path| properties.text(path)).map(String::from);
-    let common = Outputs {
-        id: Some(planned.id.clone()),
-        provisioning_state: first(&["provisioningState"]),
-        power_state: first(&["powerState.code"]),
-        ..Outputs::default()
-    };
-    match planned.kind {
-        Kind::Cluster => Outputs {
-            location: live.text("location").map(String::from),
-            kubernetes_version: first(&["currentKubernetesVersion", "kubernetesVersion"]),
-            fqdn: first(&["fqdn", "privateFQDN"]),
-            oidc_issuer_url: first(&["oidcIssuerProfile.issuerURL"]),
-            node_resource_group: first(&["nodeResourceGroup"]),
-            identities: identities(live).collect(),
-            ..common
-        },
-        Kind::Pool => Outputs {
-            kubernetes_version: first(&["currentOrchestratorVersion", "orchestratorVersion"]),
-            count: plan::node_count(live).try_into().ok(),
-            mode: first(&["mode"]),
-            vm_size: first(&["vmSize"]),
-            node_image_version: first(&["nodeImageVersion"]),
-            ..common
-        },
-        _ => common,
-    }
-}
-
-fn identities(cluster: &Value) -> impl Iterator<Item = (String, Identity)> {
-    let assigned = json::entries(cluster.at("identity.userAssignedIdentities")).next();
-    let own = [
-        ("controlPlane", assigned.map_or(cluster.at("identity"), |(_, identity)| identity)),
-        ("kubelet", cluster.at("properties.identityProfile.kubeletidentity")),
-        ("webAppRouting", cluster.at("properties.ingressProfile.webAppRouting.identity")),
-    ];
-    let addons = json::entries(cluster.at("properties.addonProfiles"))
-        .map(|(name, addon)| (name.as_str(), addon.at("identity")));
-    own.into_iter().chain(addons).filter_map(|(name, identity)| {
-        let id = |key| identity.text(key).map(String::from);
-        let identity = Identity { client_id: id("clientId"), object_id: id("objectId").or(id("principalId")) };
-        (identity != Identity::default()).then(|| (name.into(), identity))
-    })
 }

@@ -15,7 +15,7 @@ use tracing::warn;
 use super::{Context, cache::Key, credentials::Credential};
 use crate::{
     api::{ClusterId, Reason, State},
-    azure::{Arm, Class, Error, patiently},
+    azure::{Arm, Class, Error},
     metrics::METRICS,
 };
 
@@ -100,7 +100,7 @@ impl Group {
     /// Returns whether Azure answered.
     async fn sweep(mut self, context: &Context, is_first: bool) -> bool {
         let outcome = match self.credential.arm(context).await {
-            Ok(arm) => self.find(context, &arm).await.map_err(|error| error.reason().because(error.message)),
+            Ok(arm) => self.find(context, &arm).await.map_err(|error| error.problem()),
             Err(problem) => Err(problem),
         };
         let reason = outcome.err().map_or(Reason::NotFound, |problem| {
@@ -133,13 +133,11 @@ impl Group {
         let unlisted: Vec<_> =
             self.clusters.values().map(|(id, _)| id.clone()).filter(|id| !is_under(&listed, id)).collect();
         for id in unlisted {
-            let url = format!("{id}?api-version={}", settings.api_version);
-            match patiently(|| arm.get::<Box<RawValue>>(&url)).await {
-                Ok(body) => self.found(context, &body),
+            match arm.cluster_text(&id, settings).await {
+                Ok(body) => body.iter().for_each(|body| self.found(context, body)),
                 Err(error) if error.class == Class::Forbidden => {
                     self.report(context, &id.key(), hash("forbidden"), None)
                 }
-                Err(error) if error.class == Class::NotFound => {}
                 Err(error) => return Err(error),
             }
         }

@@ -106,6 +106,7 @@ fn secrets(context: &Arc<Context>, scope: Option<String>) -> oneshot::Receiver<(
         None => Api::all(context.kube.clone()),
     };
     spawn(context, api, Config::default(), move |context, event| {
+        let is_gone = matches!(event, Event::Delete(_));
         let (namespace, name) = match event {
             Event::Apply(secret) | Event::Delete(secret) => (secret.metadata.namespace, secret.metadata.name),
             // Any Secret may have changed while the watch was broken.
@@ -114,9 +115,13 @@ fn secrets(context: &Arc<Context>, scope: Option<String>) -> oneshot::Receiver<(
         };
         let is_there = |other: &str| namespace.as_ref().is_none_or(|namespace| namespace == other);
         let is_named = |other: &str| name.as_ref().is_none_or(|name| name == other);
-        let uses_it =
-            |entry: &Entry| entry.secrets.iter().any(|secret| is_named(secret)) && is_there(&entry.key.namespace);
-        wake(context, context.cache.families_with(uses_it));
+        let is_among =
+            |entry: &Entry, names: &[String]| names.iter().any(|name| is_named(name)) && is_there(&entry.key.namespace);
+        wake(context, context.cache.families_with(|entry| is_among(entry, &entry.secrets)));
+        // Most changes to an exported Secret are our own writes, which are not worth a GET of the cluster.
+        for key in context.cache.families_with(|entry| is_among(entry, &entry.exports)) {
+            if is_gone { context.queue.wake(key) } else { context.queue.forget_listing(&key) }
+        }
         if is_there(&context.options.operator_namespace) {
             sweep_users_of(context, &context.credentials.reload(is_named));
         }

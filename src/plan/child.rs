@@ -30,7 +30,7 @@ pub fn plan(scene: &Scene, object: &Object, outlook: &Outlook) -> ObjectPlan {
     };
     let next = match (answer, live) {
         (Some(Ok(_)), Some(_)) if object.deleting => {
-            draft.note_deletion(format!("{kind} {name} in Azure"));
+            draft.note_deletion(format!("{kind} {name} is deleted in Azure"));
             Some(draft.target.delete(format!("delete {kind} {name}")))
         }
         (Some(Ok(_)), None) if object.deleting => None,

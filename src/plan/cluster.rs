@@ -1,30 +1,23 @@
 //! The plan of a cluster that exists. Its steps come in a fixed order: start, service principal, recovery, fields,
 //! version, rotations, stop.
 
-use azure_mgmt_containerservice::models::ManagedClusterServicePrincipalProfile;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
-    Lookup, ObjectPlan, Rival, Step, body, create,
+    Lookup, ObjectPlan, Rival, Step, body, create, credentials,
     diff::Difference,
-    draft::{Draft, Outlook, Scene},
+    draft::{Draft, Outlook, Recovery, Scene},
     live::{self, POOLS},
-    one_off::{self, Mark},
     ownership::{self, Standing},
     rebuild,
     step::listing,
     upgrade,
 };
 use crate::{
-    api::{
-        Action, Impact, Kind, PowerState, ROTATE_CERTIFICATES, ROTATE_KEYS, Reason, SERVICE_PRINCIPAL, SecretUse,
-        Verdict, WINDOWS_PASSWORD, tag,
-    },
-    catalog::{self, Effect},
+    api::{Action, Impact, Kind, PowerState, Reason, Verdict, WINDOWS_PASSWORD, tag},
+    catalog::Effect,
     json::{self, Json},
 };
-
-const CLIENT_ID: &str = "properties.servicePrincipalProfile.clientId";
 
 pub fn plan(scene: &Scene) -> (ObjectPlan, Outlook) {
     let object = scene.family.cluster();
@@ -84,17 +77,17 @@ fn update(draft: &mut Draft, live: &Value, claim: Option<Difference>, outlook: &
     let next = if differences.iter().any(Difference::replaces) {
         rebuild::begin(draft, live, &differences)
     } else {
-        let reset = reset_service_principal(draft, live, &mut differences);
+        let reset = credentials::reset_service_principal(draft, live, &mut differences);
         let recovery = draft.recovery(live);
         let upgrade = upgrade::control_plane(draft, live, &differences, outlook);
-        let rotation = rotations(draft);
+        let rotation = credentials::rotations(draft, live);
         // A failed upgrade or rotation is repeated as itself; anything else is cured by sending the cluster again.
-        let repeats = |step: &&Step| recovery.is_some_and(|(action, _)| action == step.action);
+        let repeats = |step: &&Step| recovery.is_some_and(|recovery| recovery.action == step.action);
         // Azure may show the version that it failed to reach, which must not pass for leave to take the next.
         let failed_hop = upgrade.iter().filter(|hop| draft.object.last_failure.as_ref() == Some(&hop.summary));
         let repeated = failed_hop.chain(&rotation).chain(&start).chain(&stop).find(repeats).cloned();
         let fields = fields(draft, live, &differences, recovery);
-        let key_rollout = finish_key_rollout(draft, live);
+        let key_rollout = credentials::finish_key_rollout(draft, live);
         reset.or(repeated).or(fields).or(upgrade).or(rotation).or(key_rollout)
     };
     let next = next.map(|step| put_if_patch_kept_tags(draft, live, step));
@@ -130,7 +123,7 @@ fn power(draft: &mut Draft, live: &Value) -> (Option<Step>, Option<Step>) {
             ..step.shown_by("properties.powerState").shown_by("properties.provisioningState")
         }
     };
-    match (draft.object.spec.options.as_ref().and_then(|options| options.power_state), live::is_stopped(live)) {
+    match (draft.object.spec.power_state(), live::is_stopped(live)) {
         (Some(PowerState::Running), true) => {
             draft.change("powerState", "Stopped", "Running", Effect::in_place("the API server's address may change"));
             (Some(step(draft, Action::Start, "start")), None)
@@ -147,51 +140,9 @@ fn power(draft: &mut Draft, live: &Value) -> (Option<Step>, Option<Step>) {
     }
 }
 
-/// Azure refuses a new secret in an ordinary update. This goes first, since nothing else works with an expired one.
-fn reset_service_principal(draft: &mut Draft, live: &Value, differences: &mut Vec<Difference>) -> Option<Step> {
-    let new_id = differences.extract_if(.., |difference| difference.is_under(CLIENT_ID)).last();
-    let source = draft.object.spec.secrets.get(SERVICE_PRINCIPAL);
-    if source.is_none() && new_id.is_none() {
-        return None;
-    }
-    if catalog::has_managed_identity(&body::apply(live, differences)) {
-        let unused = format!("spec.{SERVICE_PRINCIPAL} has no effect: the cluster has a managed identity");
-        draft.plan.warnings.extend(source.map(|_| unused));
-        return None;
-    }
-    let effect = Effect::rolling("resetting the service principal reimages every node");
-    let new_secret = one_off::secret(draft, SERVICE_PRINCIPAL, effect);
-    // A reset that failed may have left either secret in Azure, even if the spec has gone back since.
-    let failed = draft.object.failure.as_ref().filter(|_| live::is_failed(live)).map(|failure| failure.action);
-    if new_id.is_none() && new_secret.is_none() && failed != Some(Action::ResetServicePrincipal) {
-        return None;
-    }
-    let Some(source) = source else {
-        draft.invalid(format!(
-            "spec.{SERVICE_PRINCIPAL}: a new clientId needs its secret; name the Secret that holds it"
-        ));
-        return None;
-    };
-    let client_id = new_id.as_ref().map_or(live.at(CLIENT_ID), |id| &id.to).as_str().unwrap_or_default();
-    let summary = format!("reset the service principal of cluster {}", draft.name());
-    let step = Step {
-        body: Some(json!(ManagedClusterServicePrincipalProfile::new(client_id.into()))),
-        fields: new_secret.iter().map(|(path, _)| path.clone()).collect(),
-        ..draft.target.post(Action::ResetServicePrincipal, "resetServicePrincipalProfile", summary)
-    };
-    let marks = one_off::secret_marks(draft).into_iter().filter(|(path, _)| path == SERVICE_PRINCIPAL);
-    let secret = SecretUse { parent: "", ..source.clone() };
-    Some(step.rolling().settling(new_id.as_slice()).marking(marks).with_secrets([&secret]))
-}
-
 /// The PUT, or for tags alone the PATCH, that settles the cluster's own fields.
-fn fields(
-    draft: &mut Draft,
-    live: &Value,
-    differences: &[Difference],
-    recovery: Option<(Action, bool)>,
-) -> Option<Step> {
-    let password = windows_password(draft, live);
+fn fields(draft: &mut Draft, live: &Value, differences: &[Difference], recovery: Option<Recovery>) -> Option<Step> {
+    let password = credentials::windows_password(draft, live);
     if differences.is_empty() && password.is_none() && recovery.is_none() {
         return None;
     }
@@ -216,13 +167,12 @@ fn fields(
     let what = [listing(&now), password.iter().map(|_| "the Windows password").collect()].join(" ");
     let summary = format!("update cluster {name}: {}", what.trim());
     let mut step = match recovery {
-        Some((action, rolls)) => {
+        Some(recovery @ Recovery { action, rolls, .. }) => {
             // Only a write that lists the pools makes Azure go on with those that failed along with the cluster.
             if (rolls || action == Action::Create) && draft.scene.pools.iter().any(|pool| live::is_failed(&pool.body)) {
                 body.set(POOLS, create::profiles(draft.scene.pools.iter().cloned()));
             }
-            let step = draft.target.put(action, format!("send cluster {name} again"), body).shown_by("eTag");
-            if rolls { step.rolling() } else { step }
+            recovery.resumed_by(draft.target.put(action, format!("send cluster {name} again"), body).shown_by("eTag"))
         }
         None if password.is_none() && now.iter().all(|difference| difference.path[0] == "tags") => {
             draft.target.tag(summary, body)
@@ -256,81 +206,6 @@ fn preview_base<'a: 'b, 'b>(draft: &mut Draft<'a>, live: &'b Value, differences:
         }
         answer => Some(answer.and_then(Result::ok).unwrap_or(live)),
     }
-}
-
-fn windows_password(draft: &mut Draft, live: &Value) -> Option<(Mark, Effect)> {
-    if !live.has("properties.windowsProfile") {
-        let unused = format!("spec.{WINDOWS_PASSWORD} has no effect: the cluster has no windowsProfile");
-        draft.plan.warnings.extend(draft.object.spec.secrets.get(WINDOWS_PASSWORD).map(|_| unused));
-        return None;
-    }
-    let effect = match draft.scene.pools.iter().any(|pool| pool.is_windows()) {
-        true => Effect::rolling("every Windows node is restarted"),
-        false => Effect::in_place("there is no Windows node to restart"),
-    };
-    Some((one_off::secret(draft, WINDOWS_PASSWORD, effect.clone())?, effect))
-}
-
-fn rotations(draft: &mut Draft) -> Option<Step> {
-    let certificates = Effect::rolling("every node is recreated, with up to 30 minutes of downtime");
-    let keys = Effect::rolling("tokens signed with the old key stop working after 24 hours");
-    let actions = [
-        (ROTATE_CERTIFICATES, certificates, Action::RotateCertificates, "rotateClusterCertificates", "certificates"),
-        (
-            ROTATE_KEYS,
-            keys,
-            Action::RotateServiceAccountKeys,
-            "rotateServiceAccountSigningKeys",
-            "service account keys",
-        ),
-    ];
-    let steps = actions.map(|(path, effect, action, verb, what)| {
-        let mark = one_off::rotation(draft, path, effect)?;
-        let step = draft.target.post(action, verb, format!("rotate the {what} of cluster {}", draft.name()));
-        Some(Step { fields: vec![path.into()], ..step.rolling().marking([mark]) })
-    });
-    steps.into_iter().flatten().next()
-}
-
-/// Waits until every managed Linux pool has the new SSH key, then removes the tag that says they lack it.
-fn finish_key_rollout(draft: &mut Draft, live: &Value) -> Option<Step> {
-    let scene = draft.scene;
-    let image = |pool: &live::Pool| pool.body.text("properties.nodeImageVersion").unwrap_or_default().to_owned();
-    let key_change = live::tag(Kind::Cluster, live, tag::REIMAGE);
-    let mut awaited = Vec::new();
-    let left_out = &mut draft.plan.record.pools_with_old_ssh_key;
-    left_out.retain(|name, old| scene.pool(name).is_some_and(|pool| image(pool) == *old));
-    for pool in scene.pools.iter().filter(|pool| key_change.is_some() && !pool.is_windows()) {
-        let done =
-            |record: &crate::api::Record| key_change.is_some_and(|key| record.has_applied(one_off::SSH_KEY, key));
-        match scene.applied_pools().find(|object| object.spec.azure_name == pool.name) {
-            Some(object) if !object.record.as_ref().is_some_and(done) => awaited.push(pool.name.as_str()),
-            Some(_) => _ = left_out.remove(&pool.name),
-            None => _ = left_out.entry(pool.name.clone()).or_insert_with(|| image(pool)),
-        }
-    }
-    if !left_out.is_empty() {
-        let names = left_out.keys().cloned().collect::<Vec<_>>().join(", ");
-        draft
-            .plan
-            .warnings
-            .push(format!("these unmanaged pools hold the old SSH key until they are reimaged: {names}"));
-    }
-    key_change?;
-    if !awaited.is_empty() {
-        draft.wait_for(format!("the new SSH key to reach these pools: {}", awaited.join(", ")));
-        return None;
-    }
-    let mut body = json!({"tags": live.at("tags")});
-    live::unset_tag(Kind::Cluster, &mut body, tag::REIMAGE);
-    let path = format!("tags.{}", tag::REIMAGE);
-    draft.change(&path, key_change, Value::Null, Effect::in_place("every managed pool has the new SSH key"));
-    Some(
-        draft
-            .target
-            .tag(format!("note that the SSH key has reached the pools of cluster {}", draft.name()), body)
-            .changing(&path),
-    )
 }
 
 fn note_disrupted_pools(draft: &mut Draft, outlook: &Outlook) {

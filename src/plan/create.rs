@@ -3,23 +3,22 @@
 use serde_json::Value;
 
 use super::{
-    Pool, Step, body,
+    Object, Pool, Step, body,
     draft::{Draft, Scene},
-    live::{self, POOLS},
-    moot, ownership, validate,
+    live::{self, CLIENT_ID, POOLS},
+    moot, ownership, preflight, validate,
     version::Version,
 };
 use crate::{
-    api::{Action, Kind, Origin, Reason, SERVICE_PRINCIPAL},
+    api::{Action, Kind, Reason, SERVICE_PRINCIPAL},
     catalog::Effect,
     json::{self, Json},
 };
 
 pub fn cluster(draft: &mut Draft) -> Option<Step> {
-    let adopts = draft.object.spec.options.as_ref().and_then(|options| options.origin) == Some(Origin::Adopt);
     if draft.plan.record.seen.is_some() {
         draft.note_creation(Effect::in_place("the cluster was there and has vanished; a new one starts empty").gated());
-    } else if adopts {
+    } else if draft.object.spec.adopts() {
         let id = &draft.target.id;
         draft.refuse(
             Reason::NotFound,
@@ -43,16 +42,28 @@ pub fn cluster(draft: &mut Draft) -> Option<Step> {
         .collect();
     let mut body = body::strip(Kind::Cluster, Value::clone(&draft.declared));
     if !pools.iter().any(Pool::is_system) && !has_hosted_system_pool(&body) {
-        let cluster = &draft.object.name;
-        draft.refuse(
-            Reason::Waiting,
-            format!("a new cluster needs a valid AksNodePool with clusterRef {cluster} and mode System"),
-        );
+        refuse_without_system_pool(draft);
     }
     if !pools.is_empty() {
         body.set(POOLS, profiles(pools));
     }
-    Some(cluster_step(draft, body, draft.declared.at("properties.servicePrincipalProfile.clientId").clone()))
+    if !crate::catalog::has_managed_identity(&body) && !draft.declared.has(CLIENT_ID) {
+        draft.invalid("spec.identity: a new cluster needs one, such as {type: SystemAssigned}, or a service principal");
+    }
+    if body.has("location") {
+        preflight::version(draft, &body);
+    }
+    Some(cluster_step(draft, body, draft.declared.at(CLIENT_ID).clone()))
+}
+
+/// A System pool that is missing may be about to be applied. One that is Invalid needs a person.
+fn refuse_without_system_pool(draft: &mut Draft) {
+    let scene = draft.scene;
+    let lack = format!("a new cluster needs a valid AksNodePool with clusterRef {} and mode System", draft.object.name);
+    match scene.applied_pools().find(|object| valid_pool(scene, object).is_none()) {
+        Some(object) => draft.refuse(Reason::Blocked, format!("{lack}; AksNodePool {} is Invalid", object.name)),
+        None => draft.refuse(Reason::Waiting, lack),
+    }
 }
 
 /// The PUT that makes the cluster `body`, with our tag and the spec's secrets.
@@ -60,7 +71,7 @@ pub fn cluster_step(draft: &mut Draft, mut body: Value, client_id: Value) -> Ste
     let secrets = &draft.object.spec.secrets;
     let signs_in = client_id.is_string() && !client_id.is("", "msi") && !crate::catalog::has_managed_identity(&body);
     if signs_in {
-        body.set("properties.servicePrincipalProfile.clientId", client_id);
+        body.set(CLIENT_ID, client_id);
         if !secrets.contains_key(SERVICE_PRINCIPAL) {
             draft.invalid(format!(
                 "spec.{SERVICE_PRINCIPAL}: creating the cluster needs the service principal's secret"
@@ -82,11 +93,13 @@ pub fn has_hosted_system_pool(cluster: &Value) -> bool {
 
 /// New pools as their objects declare them, less those whose own plans will call them Invalid.
 pub fn valid_pools(scene: &Scene) -> impl Iterator<Item = Pool> {
-    scene.applied_pools().filter_map(|object| {
-        let declared = scene.declared(object);
-        let pool = Pool { name: object.spec.azure_name.clone(), body: pool_body(declared.body.clone()) };
-        (declared.errors.is_empty() && validate::pool_errors(&pool.name, &pool.body).is_empty()).then_some(pool)
-    })
+    scene.applied_pools().filter_map(|object| valid_pool(scene, object))
+}
+
+fn valid_pool(scene: &Scene, object: &Object) -> Option<Pool> {
+    let declared = scene.declared(object);
+    let pool = Pool { name: object.spec.azure_name.clone(), body: pool_body(declared.body.clone()) };
+    (declared.errors.is_empty() && validate::pool_errors(&pool.name, &pool.body).is_empty()).then_some(pool)
 }
 
 /// `body` as the request for a new pool.

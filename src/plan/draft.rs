@@ -12,7 +12,7 @@ use super::{
     validate::{self, Declared},
 };
 use crate::{
-    api::{Action, Impact, Kind, Reason, Verdict, tag},
+    api::{Action, Impact, Kind, PowerState, Reason, Verdict, tag},
     catalog::Effect,
     json::{self, Json},
     redact,
@@ -107,6 +107,22 @@ pub struct Outlook {
     /// The cluster is being replaced, or is approved to be.
     pub replacing: bool,
     pub upgrade: Option<super::upgrade::Hop>,
+}
+
+/// The write that left a resource Failed.
+#[derive(Clone, Copy)]
+pub struct Recovery {
+    pub action: Action,
+    impact: Impact,
+    pub rolls: bool,
+}
+
+impl Recovery {
+    /// Any PUT makes Azure go on with what failed, so it disrupts as much as that did.
+    pub fn resumed_by(self, step: Step) -> Step {
+        let (impact, rolls) = (step.impact.max(self.impact), step.rolls || self.rolls);
+        Step { impact, rolls, grows: step.grows && !self.rolls, ..step }
+    }
 }
 
 pub struct Draft<'a> {
@@ -211,8 +227,17 @@ impl<'a> Draft<'a> {
         self.deletes = true;
     }
 
+    pub fn note_replacement_underway(&mut self, what: &str) {
+        let effect = Effect { why: "the approved replacement is under way", ..Effect::REPLACE };
+        let change = Change::new("id", format!("the old {what}"), format!("a new {what}"), effect);
+        self.plan.changes.push(change.covered_if(true));
+    }
+
     pub fn refuse(&mut self, reason: Reason, message: impl Into<String>) {
-        self.plan.problems.push(reason.because(message));
+        let problem = reason.because(message);
+        if !self.errors.contains(&problem.message) {
+            self.plan.problems.push(problem);
+        }
     }
 
     pub fn invalid(&mut self, message: impl Into<String>) {
@@ -230,25 +255,29 @@ impl<'a> Draft<'a> {
         answer
     }
 
-    /// If Azure shows the resource as Failed: the action to repeat, and whether it may roll nodes. A failure that is
-    /// not ours may be half an upgrade, or an abort that someone meant, so resuming it is a change that needs approval.
-    pub fn recovery(&mut self, live: &Value) -> Option<(Action, bool)> {
+    /// What to do if Azure shows the resource as Failed. A failure that is not ours may be half an upgrade, or an abort
+    /// that someone meant, so resuming it is a change that needs approval.
+    pub fn recovery(&mut self, live: &Value) -> Option<Recovery> {
+        const REPEATED: &str = "the write that failed is repeated";
         if !live::is_failed(live) {
             return None;
         }
         let etag = live::etag(live).unwrap_or_default();
         let ours = self.object.failure.as_ref().filter(|failure| failure.left_at.as_deref() == Some(etag));
         let effect = match ours {
-            Some(failure) if failure.rolls => Effect::rolling("the write that failed is repeated"),
-            Some(_) => Effect::in_place("the write that failed is repeated"),
+            Some(failure) if failure.rolls => Effect::rolling(REPEATED),
+            Some(failure) if failure.disrupts => Effect::disruptive(REPEATED),
+            Some(_) => Effect::in_place(REPEATED),
             None => Effect::rolling("the operator did not cause this, and resuming may finish half an upgrade").gated(),
         };
+        let action = ours.map_or(Action::Resume, |failure| failure.action);
+        let recovery = Recovery { action, impact: effect.impact, rolls: effect.rolls };
         let change = Change::new("properties.provisioningState", live::state(live), "Succeeded", effect);
         self.plan.changes.push(change.covered_if(ours.is_some()));
         self.plan
             .warnings
             .extend(live.text("properties.status.provisioningError.message").map(|e| format!("Azure says: {e}")));
-        Some(ours.map_or((Action::Resume, true), |failure| (failure.action, failure.rolls)))
+        Some(recovery)
     }
 
     /// Finishes a member's plan, which gives way to its cluster's.
@@ -264,10 +293,7 @@ impl<'a> Draft<'a> {
             }
         }
         let stopped = live::is_stopped(self.scene.cluster());
-        if stopped
-            && self.scene.family.cluster().spec.options.as_ref().and_then(|o| o.power_state)
-                != Some(crate::api::PowerState::Running)
-        {
+        if stopped && self.scene.family.cluster().spec.power_state() != Some(PowerState::Running) {
             self.plan.pause = self.plan.pause.or(Some(Reason::Stopped));
         }
         let hold = outlook.hold.clone().or_else(|| stopped.then(|| "the cluster to start".into()));

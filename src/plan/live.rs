@@ -3,12 +3,13 @@
 use serde_json::Value;
 
 use crate::{
-    api::{Kind, tag},
+    api::{ClusterId, Kind, tag},
     catalog,
     json::{self, Json},
 };
 
 pub const POOLS: &str = "properties.agentPoolProfiles";
+pub const CLIENT_ID: &str = "properties.servicePrincipalProfile.clientId";
 
 /// A pool from its cluster's body, in the shape that its own URL has.
 #[derive(Clone, Debug)]
@@ -18,6 +19,12 @@ pub struct Pool {
 }
 
 impl Pool {
+    fn from_profile(profile: &Value) -> Option<Self> {
+        let mut properties = profile.clone();
+        let name = properties.unset("name")?.as_str()?.to_lowercase();
+        Some(Self { name, body: Value::from_iter([("properties", properties)]) })
+    }
+
     /// The pool as an item of `agentPoolProfiles`.
     pub(super) fn profile(&self) -> Value {
         let mut profile = self.body.at("properties").clone();
@@ -53,12 +60,11 @@ pub fn stand_in_name(name: &str) -> String {
 }
 
 pub fn pools(cluster: &Value) -> Vec<Pool> {
-    let pool = |profile: &Value| {
-        let mut properties = profile.clone();
-        let name = properties.unset("name")?.as_str()?.to_lowercase();
-        Some(Pool { name, body: Value::from_iter([("properties", properties)]) })
-    };
-    cluster.items(POOLS).iter().filter_map(pool).collect()
+    cluster.items(POOLS).iter().filter_map(Pool::from_profile).collect()
+}
+
+pub fn pool_named(cluster: &Value, name: &str) -> Option<Pool> {
+    cluster.items(POOLS).iter().find(|profile| profile.is("name", name)).and_then(Pool::from_profile)
 }
 
 /// `provisioningState`. A resource that has none is written at once.
@@ -77,6 +83,11 @@ pub fn is_busy(body: &Value) -> bool {
 
 pub fn is_stopped(body: &Value) -> bool {
     body.is("properties.powerState.code", "Stopped")
+}
+
+/// While a cluster stops, rests or starts, its pools report no nodes and themselves as stopped.
+pub fn is_resting(body: &Value) -> bool {
+    is_stopped(body) || ["Starting", "Stopping"].iter().any(|passing| state(body).eq_ignore_ascii_case(passing))
 }
 
 pub fn is_spot(pool: &Value) -> bool {
@@ -129,4 +140,10 @@ pub fn nodes_by_size(pool: &Value) -> Vec<(String, u64)> {
 /// A location as it stands in a URL.
 pub fn location(cluster: &Value) -> String {
     cluster.text("location").unwrap_or_default().to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "")
+}
+
+/// Whether the cluster's node resource group has the name that Azure gives it unasked.
+pub fn has_default_node_group(id: &ClusterId, cluster: &Value) -> bool {
+    let default = format!("MC_{}_{}_{}", id.resource_group(), id.name(), location(cluster));
+    cluster.text("properties.nodeResourceGroup").is_some_and(|group| json::same_word(group, &default))
 }

@@ -9,6 +9,7 @@ mod body;
 mod child;
 mod cluster;
 mod create;
+mod credentials;
 mod diff;
 mod draft;
 mod input;
@@ -30,11 +31,13 @@ mod validate;
 mod version;
 
 pub use input::{Family, Lookup, Object, Rival, Secret, Settings, World};
-pub use live::{Pool, etag, is_busy, is_failed, node_count, pools, state};
+pub use live::{
+    Pool, etag, has_default_node_group, is_busy, is_failed, is_resting, node_count, pool_named, pools, state,
+};
 pub use output::{Change, ObjectPlan, Plan, approve_command};
 pub use schedule::runnable;
 pub use step::{Method, Precondition, Step};
-pub use validate::{Declared, declared, nearest, not_a_string};
+pub use validate::{Declared, declared, nearest, not_a_string, pool_errors};
 
 use crate::api::{Kind, Verdict};
 

@@ -9,7 +9,7 @@ use super::{
     live,
 };
 use crate::{
-    api::{Kind, Origin, Reason, tag},
+    api::{Kind, Reason, tag},
     catalog::Effect,
     json::{self, Json},
 };
@@ -63,7 +63,6 @@ pub fn standing(draft: &mut Draft) -> Standing {
     }
     let Some(live) = live else { return Standing::Ours };
     let path = format!("tags.{}", json::spelling(live.at("tags"), tag::OWNER));
-    let adopts = object.spec.options.as_ref().and_then(|options| options.origin) == Some(Origin::Adopt);
     let owned_before =
         object.record.as_ref().is_some_and(|record| record.owned && record.seen == draft.plan.record.seen);
     match tagged {
@@ -71,7 +70,7 @@ pub fn standing(draft: &mut Draft) -> Standing {
             let effect = Effect::in_place("the cluster is tagged for another owner, who then stops writing").gated();
             Standing::Claim(Difference::new(&path, other, us, effect))
         }
-        None if adopts => Standing::Ours,
+        None if object.spec.adopts() => Standing::Ours,
         None if owned_before => {
             Standing::Claim(Difference::new(&path, Value::Null, us, Effect::in_place("the owner tag was removed")))
         }

@@ -42,6 +42,7 @@ fn create(draft: &mut Draft, outlook: &Outlook) -> Option<Step> {
     draft.note_creation(Effect::in_place("the pool does not exist yet"));
     let mut body = create::pool_body(Value::clone(&draft.declared));
     check(draft, &body);
+    draft.plan.not_evaluated.push("whether Azure offers the VM size and has the quota for it".into());
     match upgrade::pool(draft, None, outlook) {
         PoolMove::Wait => return None,
         PoolMove::To(version) => body.set(POOL_VERSION, version.to_string()),
@@ -58,8 +59,7 @@ pub fn check(draft: &mut Draft, body: &Value) {
 fn update(draft: &mut Draft, pool: &Pool, outlook: &Outlook) -> Option<Step> {
     let live = &pool.body;
     let cluster = draft.scene.cluster();
-    // While a cluster stops, rests or starts, its pools report no nodes and themselves as stopped.
-    let resting = live::is_stopped(cluster) || ["Starting", "Stopping"].contains(&live::state(cluster));
+    let resting = live::is_resting(cluster);
     let unknown: &[&str] = if resting { &["count", "powerState"] } else { &[] };
     if resting {
         body::unset(draft.declared.to_mut(), "properties", unknown);
@@ -107,23 +107,21 @@ fn update(draft: &mut Draft, pool: &Pool, outlook: &Outlook) -> Option<Step> {
         blocker.into_iter().for_each(|what| draft.wait_for(what));
         let next = next_update(draft, pool, &differences, version, reimages);
         match recovery {
-            Some((action, rolls))
-                if !next.as_ref().is_some_and(|step| step.body.is_some() || step.action == action) =>
-            {
-                let step = draft.target.put(
-                    action,
-                    format!("send pool {} again", pool.name),
-                    body::strip(Kind::Pool, live.clone()),
-                );
-                Some(if rolls { step.rolling() } else { step }.shown_by("properties.eTag"))
+            Some(recovery) => {
+                let repeats = |step: &Step| step.body.is_some() || step.action == recovery.action;
+                let step = next.filter(repeats).unwrap_or_else(|| send_again(draft, pool, recovery.action));
+                Some(recovery.resumed_by(step))
             }
-            // Any PUT makes Azure go on with the roll that failed.
-            Some((_, true)) => next.map(|step| Step { grows: false, ..step.rolling() }),
-            _ => next,
+            None => next,
         }
     };
     note_disrupted_nodes(draft, pool, &wanted);
     next
+}
+
+pub fn send_again(draft: &Draft, pool: &Pool, action: Action) -> Step {
+    let (summary, body) = (format!("send pool {} again", pool.name), body::strip(Kind::Pool, pool.body.clone()));
+    draft.scene.pool_target(pool).put(action, summary, body).shown_by("properties.eTag")
 }
 
 /// The reasons to reimage the pool, which one roll serves together.

@@ -1,4 +1,4 @@
-//! Checks that Azure can make what a replacement needs, before anything is touched.
+//! Checks that Azure can make what a create or a replacement needs, before anything is touched.
 
 use std::collections::BTreeMap;
 

@@ -3,23 +3,22 @@
 use serde_json::Value;
 
 use super::{
-    Change, Pool, Step, body, create,
+    Pool, Step, body, create,
     diff::{self, Difference},
     draft::Draft,
-    live::{self, POOLS},
+    live::{self, CLIENT_ID, POOLS},
     preflight, replace, validate,
     version::Version,
 };
 use crate::{
     api::{Action, Impact, Kind, WINDOWS_PASSWORD, tag},
-    catalog::{self, Effect},
+    catalog,
     json::{self, Json},
 };
 
-pub const LOSS: &str = "the whole cluster: its workloads, the disks and IP addresses in its node resource group, the \
-                        identities that Azure made for it, its OIDC issuer, and any extension or other child \
-                        resource that no object declares";
-const CLIENT_ID: &str = "properties.servicePrincipalProfile.clientId";
+pub const LOSS: &str = "the cluster is deleted, and with it its workloads, the disks and IP addresses in its node \
+                        resource group, the identities that Azure made for it, its OIDC issuer, and any extension or \
+                        other child resource that no object declares";
 const NETWORK: &str = "properties.networkProfile";
 
 /// Whether the old cluster's deletion has begun. From then on the replacement is finished, whatever the spec says.
@@ -50,8 +49,7 @@ pub fn begin(draft: &mut Draft, live: &Value, differences: &[Difference]) -> Opt
 /// The rest of a replacement that has begun. Edits made meanwhile go into the new cluster, so that a create which
 /// Azure refuses can be mended.
 pub fn resume(draft: &mut Draft) -> Option<Step> {
-    let effect = Effect { why: "the approved replacement is under way", ..Effect::REPLACE };
-    draft.plan.changes.push(Change::new("id", "the old cluster", "a new cluster", effect).covered_if(true));
+    draft.note_replacement_underway("cluster");
     if draft.target.live.is_some() {
         return Some(delete_step(draft));
     }
@@ -131,9 +129,8 @@ fn successor_pools(draft: &mut Draft, old: &Value) -> Vec<Pool> {
 /// What lives in the node resource group is deleted with the old cluster.
 fn drop_generated(draft: &mut Draft, old: &Value, body: &mut Value) {
     let Some(group) = old.text("properties.nodeResourceGroup").map(str::to_lowercase) else { return };
-    let default_name =
-        format!("MC_{}_{}_{}", draft.scene.family.id.resource_group(), draft.name(), live::location(old));
-    if json::same_word(&group, &default_name) && !draft.declared.has("properties.nodeResourceGroup") {
+    if live::has_default_node_group(&draft.scene.family.id, old) && !draft.declared.has("properties.nodeResourceGroup")
+    {
         body.unset("properties.nodeResourceGroup");
     }
     let inside = |value: &Value| value.to_string().to_lowercase().contains(&format!("/resourcegroups/{group}/"));

@@ -13,7 +13,7 @@
 use serde_json::Value;
 
 use super::{
-    Change, Pool, Step, body, create,
+    Pool, Step, body, create,
     diff::Difference,
     draft::Draft,
     live, one_off, pool, preflight, retire,
@@ -113,8 +113,7 @@ fn sizing(pool: &mut Value) -> Option<(&mut Value, &'static str)> {
 
 pub fn resume(draft: &mut Draft, pool: Option<&Pool>, stand_in: &Pool) -> Option<Step> {
     let name = draft.name();
-    let effect = Effect { why: "the approved replacement is under way", ..Effect::REPLACE };
-    draft.plan.changes.push(Change::new("id", "the old pool", "a new pool", effect).covered_if(true));
+    draft.note_replacement_underway("pool");
     draft.plan.underway = true;
     draft.deletes = draft.object.deleting && draft.may_delete();
     draft.note_busy(&stand_in.body);
@@ -164,14 +163,7 @@ fn is_reverted(draft: &Draft, old: &Pool, stand_in: &Pool) -> bool {
 fn when_ready(draft: &mut Draft, pool: &Pool, nodes: u64, then: impl Fn(&Draft) -> Step) -> Option<Step> {
     let name = &pool.name;
     if live::is_failed(&pool.body) {
-        let body = body::strip(Kind::Pool, pool.body.clone());
-        return Some(
-            draft
-                .scene
-                .pool_target(pool)
-                .put(Action::Create, format!("send pool {name} again"), body)
-                .shown_by("properties.eTag"),
-        );
+        return Some(pool::send_again(draft, pool, Action::Create));
     }
     if pool.nodes() < nodes && !live::is_busy(&pool.body) && !live::is_stopped(draft.scene.cluster()) {
         let Some(has) = pool.body.count(COUNT) else {

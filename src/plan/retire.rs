@@ -11,7 +11,10 @@ use crate::{
 
 /// The deletion that `deletionPolicy: Delete` asks for.
 pub fn delete(draft: &mut Draft, pool: &Pool) -> Option<Step> {
-    draft.note_deletion(format!("pool {} and whatever is on its nodes' disks; its pods are evicted first", pool.name));
+    let name = &pool.name;
+    draft.note_deletion(format!(
+        "pool {name} is deleted with whatever is on its nodes' disks; its pods are evicted first"
+    ));
     draft.plan.disrupts.insert(pool.name.clone(), pool.nodes());
     draft.plan.underway = pool.tag(tag::RETIRING).is_some();
     (!pool.is_system() || leaves_a_system_pool(draft, pool)).then(|| next_step(draft, pool, None))

@@ -34,8 +34,10 @@ pub fn declared(spec: &Spec) -> Declared {
         let properties = json::object(&mut body).entry("properties").or_insert_with(|| Map::new().into());
         found.add_extra(properties, extra.unwrap_or_default(), "spec.extraProperties");
     }
-    if spec.kind == Kind::Cluster {
-        found.errors.extend(moot::mirror_conflicts(&body));
+    match spec.kind {
+        Kind::Cluster => found.errors.extend(moot::mirror_conflicts(&body)),
+        Kind::Pool => found.errors.extend(size_errors(&body).map(String::from)),
+        _ => {}
     }
     found.errors.extend(body::rival_alternatives(&body));
     Declared { body, ..found }
@@ -43,6 +45,11 @@ pub fn declared(spec: &Spec) -> Declared {
 
 /// A place in the manifest. It becomes text only for a message.
 type Path<'a> = &'a dyn Display;
+
+/// Whether `extraProperties` reaches this place.
+fn may_be_newer(path: Path) -> bool {
+    json::is_under(&path.to_string(), "spec.properties")
+}
 
 impl Declared {
     /// `newer` admits the fields and enum values that the catalog lacks.
@@ -71,7 +78,9 @@ impl Declared {
                 self.refuse(&path, "is given twice, in different letter case; keep one");
             } else if node.child(key).is_none() && !newer {
                 let hint = nearest(key, node.declarable().map(|(name, _)| name));
-                self.refuse(&path, format!("is not a field; {hint}a newer field goes in spec.extraProperties"));
+                let remedy =
+                    if may_be_newer(&path) { "a newer field goes in spec.extraProperties" } else { "remove it" };
+                self.refuse(&path, format!("is not a field; {hint}{remedy}"));
             } else if let Some(child) = self.read(node.child(key), child, &path, newer) {
                 read[key] = child;
             }
@@ -101,8 +110,8 @@ impl Declared {
                 let known = values.iter().find(|known| field.compare.same_text(known, text));
                 if known.is_none() && !newer {
                     let (hint, all) = (nearest(text, values.iter().copied()), values.join(", "));
-                    let remedy = format!("{hint}use one of {all}, or set a newer value in spec.extraProperties");
-                    return self.refuse(path, format!("{text:?} is not a known value; {remedy}"));
+                    let newer = if may_be_newer(path) { ", or set a newer value in spec.extraProperties" } else { "" };
+                    return self.refuse(path, format!("{text:?} is not a known value; {hint}use one of {all}{newer}"));
                 }
                 Some(known.map_or(text.as_str(), |known| known).into())
             }
@@ -193,16 +202,27 @@ pub fn nearest<'a>(word: &str, names: impl Iterator<Item = &'a str>) -> String {
     close.map(|(_, name)| format!("did you mean {name}? Otherwise ")).unwrap_or_default()
 }
 
+const MIN_ABOVE_MAX: &str = "spec.properties.minCount: must not be above maxCount";
+
+/// What is wrong in a pool's spec whatever Azure holds.
+fn size_errors(declared: &Value) -> impl Iterator<Item = &'static str> {
+    let [least, most, count] = ["minCount", "maxCount", "count"].map(|key| declared.at("properties").at(key).as_i64());
+    let rules = [
+        (most.is_some() && least > most, MIN_ABOVE_MAX),
+        (count.is_some_and(|count| !(0..=1000).contains(&count)), "spec.properties.count: must be 0 to 1000"),
+    ];
+    rules.into_iter().filter_map(|(broken, error)| broken.then_some(error))
+}
+
 /// What Azure would refuse in a whole pool, whichever of its fields were declared.
-pub(super) fn pool_errors(name: &str, pool: &Value) -> Vec<&'static str> {
+pub fn pool_errors(name: &str, pool: &Value) -> Vec<&'static str> {
     let properties = pool.at("properties");
     let (system, autoscales) = (properties.is("mode", "System"), properties.flag("enableAutoScaling"));
     let (least, most) = (properties.at("minCount").as_i64(), properties.at("maxCount").as_i64());
     let count = properties.at("count").as_i64();
     let rules = [
         (autoscales && most.is_none(), "spec.properties.maxCount: autoscaling needs minCount and maxCount"),
-        (autoscales && most.is_some() && least > most, "spec.properties.minCount: must not be above maxCount"),
-        (count.is_some_and(|count| !(0..=1000).contains(&count)), "spec.properties.count: must be 0 to 1000"),
+        (autoscales && most.is_some() && least > most, MIN_ABOVE_MAX),
         (system && !autoscales && count == Some(0), "spec.properties.count: a System pool needs at least one node"),
         (system && autoscales && least < Some(1), "spec.properties.minCount: a System pool needs at least one node"),
         (system && super::live::is_spot(pool), "spec.properties.mode: a Spot pool must be a User pool"),

@@ -76,6 +76,12 @@ fn each_fault_names_its_line_and_the_remedy() {
             "70: spec.properties.nodeLabels.example.com/tier: must be a string, but reads as the boolean",
         ),
         ("count: 3", "count: \"3\"", "47: spec.properties.count: must be of type integer"),
+        ("minCount: 0", "minCount: 21", "67: spec.properties.minCount: must not be above maxCount"),
+        (
+            "tier: Standard",
+            "tier: Gold",
+            "14: spec.sku.tier: \"Gold\" is not a known value; use one of Premium, Standard, Free\n",
+        ),
         ("count: 3", "count: 3\n    count: 4", "48: count: is given twice"),
         ("  resourceGroup: rg\n", "", "6: spec.resourceGroup: is missing"),
         ("resourceGroup: rg", "resourceGroup: a/b", "8: spec.resourceGroup:"),
@@ -100,6 +106,7 @@ fn each_fault_names_its_line_and_the_remedy() {
     assert!(planned.object("prod")["errors"][0].as_str().unwrap().starts_with("m.yaml:29:"));
     assert_eq!(planned.object("prod-spot")["verdict"], "NoChange");
     validate(edited("podCidr:", "dockerBridgeCidr:")).exits(0).says("warning: m.yaml:33:");
+    validate(edited("count: 3", "count: 0")).exits(0).says("at least one node; a new pool is refused");
 }
 
 #[test]

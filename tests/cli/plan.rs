@@ -207,3 +207,13 @@ fn the_kind_follows_the_sku() {
     let planned = folder.pipe(&edited("tier: Standard", "name: Base"), "plan -f - --live live.json -o json");
     assert_eq!(planned.object("prod")["steps"][0]["body"]["kind"], "Base");
 }
+
+#[test]
+fn a_takeover_hints_at_the_flags_that_name_the_owner() {
+    let mut live: Value = serde_json::from_str(LIVE).unwrap();
+    live["tags"]["aks-operator-owner"] = "default/team/prod".into();
+    let folder = Folder::new();
+    folder.write("live.json", live.to_string());
+    folder.pipe(MANIFESTS, "plan -f - --live live.json").exits(4).says("check --instance and --namespace");
+    folder.pipe(MANIFESTS, "plan -f - --live live.json --namespace team").exits(0);
+}

@@ -70,7 +70,8 @@ fn the_oidc_issuer_cannot_be_turned_off() {
 #[test]
 fn a_cluster_is_not_created_until_it_has_a_system_pool() {
     let mut f = Fixture::empty();
-    f.cluster(json!({"location": "westeurope"})).pool("work", properties!("mode": "User", "count": 2));
+    f.cluster(json!({"location": "westeurope", "identity": {"type": "SystemAssigned"}}))
+        .pool("work", properties!("mode": "User", "count": 2));
     assert_refused(&f.of(CLUSTER), "mode System");
     assert_eq!(f.of(CLUSTER).problems[0].reason, Reason::Waiting);
     assert!(f.settle().is_empty());
@@ -219,7 +220,9 @@ fn a_failed_pool_is_sent_again_and_never_replaced() {
 #[test]
 fn a_create_bears_the_owner_so_a_failed_one_is_continued() {
     let mut f = Fixture::empty();
-    f.cluster(json!({"location": "westeurope"})).pool("system", properties!("mode": "System", "count": 1)).settle();
+    f.cluster(json!({"location": "westeurope", "identity": {"type": "SystemAssigned"}}))
+        .pool("system", properties!("mode": "System", "count": 1))
+        .settle();
     assert_eq!(f.sent[0].precondition, Precondition::Absent);
     let error = json!({"provisioningError": {"message": "no quota"}});
     f.live(properties!("provisioningState": "Failed", "status": error)).wipe_status();
@@ -244,4 +247,14 @@ fn pruning_and_applying_the_objects_again_changes_nothing() {
         assert_eq!(f.verdict(), Verdict::NoChange);
         assert!(f.plan().objects.iter().all(|plan| !plan.holds_finalizer && plan.next.is_none()));
     }
+}
+
+#[test]
+fn signing_keys_are_rotated_only_with_an_issuer() {
+    let mut f = Fixture::new();
+    f.step();
+    let plan = f.cluster(json!({"rotate": {"serviceAccountKeys": "now"}})).of(CLUSTER);
+    assert!(plan.problems[0].message.ends_with("set oidcIssuerProfile.enabled too"), "{plan:#?}");
+    let sent = f.amend(CLUSTER, properties!("oidcIssuerProfile": {"enabled": true})).settle();
+    assert!(sent.len() == 2 && sent[1].starts_with("rotate the service account keys"), "{sent:?}");
 }

@@ -30,7 +30,7 @@ fn delete() -> Value {
 #[test]
 fn a_create_bears_the_owner_tag_hashed_if_it_is_too_long() {
     let mut f = Fixture::empty();
-    f.cluster(json!({"location": "westeurope", "sku": {"name": "Automatic"}}));
+    f.cluster(json!({"location": "westeurope", "identity": {"type": "SystemAssigned"}, "sku": {"name": "Automatic"}}));
     assert_eq!(f.body(CLUSTER).at(OWNER), "default/platform/prod");
     f.object(CLUSTER).namespace = "n".repeat(250);
     assert_eq!(f.body(CLUSTER).text(OWNER).unwrap().len(), 16);
@@ -100,7 +100,9 @@ fn of_two_objects_the_tags_owner_wins_and_then_the_older() {
 #[test]
 fn a_vanished_cluster_is_made_again_only_on_approval() {
     let mut f = Fixture::new();
-    f.cluster(json!({"location": "westeurope"})).pool("system", properties!("mode": "System", "count": 3)).settle();
+    f.cluster(json!({"location": "westeurope", "identity": {"type": "SystemAssigned"}}))
+        .pool("system", properties!("mode": "System", "count": 3))
+        .settle();
     for _ in 0..2 {
         assert!(f.store(Kind::Cluster, CLUSTER, None).settle().is_empty());
         f.approve(CLUSTER);

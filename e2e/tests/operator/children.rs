@@ -1,6 +1,7 @@
 //! The four kinds that live under a cluster without being in its body.
 
 use aks_e2e::harness::*;
+use aks_e2e::sim::{Effect, Fault};
 
 struct Case {
     kind: &'static str,
@@ -197,4 +198,25 @@ async fn children_are_read_on_their_own_slow_sweep_and_not_for_other_work_or_a_r
     t.sweeps(2).await;
     let under_cluster = t.sim.requests().into_iter().filter(|request| request.url.contains("/prod/"));
     assert_eq!(Vec::from_iter(under_cluster.map(|request| summary(&request))), ["PUT agentPools/user"]);
+}
+
+#[tokio::test]
+async fn the_list_serves_for_the_cluster_while_its_children_and_kubeconfig_wait_their_turn_and_rest() {
+    let t = Test::builder().unthrottled().start().await;
+    let manifests = [cluster("prod"), pool("prod", "system"), MAINTENANCE.manifest(), EXTENSION.manifest()];
+    t.create(manifests).await;
+    t.kill_operator();
+    t.wipe_status().await;
+    t.sim.edit(&cluster_id("prod"), json!({"tags": {"aks-operator-owner": null}}));
+    t.patch_spec("cluster/prod", "{origin: Adopt, exports: {kubeconfig: {name: kubeconfig}}}").await;
+    t.sim.clear_requests();
+    t.sim.inject(Fault::new(Effect::Throttle { retry_after: 1 }).url("/maintenanceConfigurations/"));
+    t.start_operator().await;
+    t.all_ready().await;
+    t.condition("cluster/prod", "Exported", true, "").await;
+
+    let count = |request: &str| t.sim.requests().iter().filter(|seen| summary(seen) == request).count();
+    let reads = [MAINTENANCE.write("GET"), EXTENSION.write("GET"), "POST listClusterUserCredential".into()];
+    t.until("three rounds of reads", async || reads.iter().all(|read| count(read) >= 3)).await;
+    assert_eq!((count(&format!("{} 429", reads[0])), count("GET cluster")), (1, 0));
 }

@@ -12,6 +12,7 @@ mod declaring;
 mod exports;
 mod faults;
 mod gitops;
+mod new_users;
 mod observability;
 mod samples;
 mod sandbox;

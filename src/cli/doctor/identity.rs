@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, stream};
 use k8s_openapi::api::{
     authentication::v1::{TokenRequest, TokenRequestSpec},
-    core::v1::{Secret, ServiceAccount},
+    core::v1::ServiceAccount,
 };
 use kube::{Api, Client, ResourceExt};
+use secrecy::ExposeSecret;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
@@ -112,16 +113,9 @@ async fn sign_in(
     let here = |error: &dyn std::fmt::Display| Finding::Unchecked(format!("signing in: {error}"));
     let (login, file) = match (&credential.client_secret, &credential.workload_identity) {
         (Some(login), _) => {
-            let (name, key) = (&login.secret_ref.name, &login.secret_ref.key);
-            let secret = Api::<Secret>::namespaced(client.clone(), namespace).get_opt(name).await;
-            let secret = secret.map_err(|error| Finding::unchecked("signing in", error))?;
-            let value = secret.and_then(|secret| String::from_utf8(secret.data?.remove(key)?.0).ok());
-            let value =
-                value.ok_or_else(|| Finding::Fault(format!("there is no key {key} in a Secret {namespace}/{name}")))?;
-            (
-                Login::ClientSecret(login.application.clone(), value.trim_end_matches(['\r', '\n']).to_owned().into()),
-                None,
-            )
+            let secret = crate::secret::read(client, namespace, &login.secret_ref).await;
+            let secret = secret.map_err(|error| Finding::unchecked("signing in", error))?.map_err(Finding::Fault)?;
+            (Login::ClientSecret(login.application.clone(), secret.expose_secret().to_owned().into()), None)
         }
         (None, Some(application)) => {
             let spec = TokenRequestSpec {
@@ -146,9 +140,8 @@ async fn sign_in(
         }
         (None, None) => return Err(here(&"only the operator's own node can, with a managed identity")),
     };
-    let endpoints = credential.endpoints.clone().unwrap_or_else(|| credential.cloud.unwrap_or_default().endpoints());
     let http = Http::new(1.0).map_err(|error| here(&error))?;
-    Ok((Arm::new(&http, endpoints, login).map_err(|error| Finding::Fault(error.message))?, file))
+    Ok((Arm::new(&http, credential.endpoints(), login).map_err(|error| Finding::Fault(error.message))?, file))
 }
 
 async fn permissions(arm: &Arm, scope: &str, writes: bool) -> Finding {

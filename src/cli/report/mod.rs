@@ -14,7 +14,6 @@ use super::{manifests::Key, terminal};
 use crate::{
     api::{Impact, PlanStatus, Verdict},
     plan::{self, ObjectPlan},
-    redact,
 };
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -177,7 +176,7 @@ impl Entry {
         self.steps_once_approved = approved.steps.iter().map(Step::from).collect();
         self.disrupts.extend(approved.disrupts.clone());
         if self.verdict != Verdict::Invalid {
-            let problems = approved.problems.iter().map(|problem| redact::text(&problem.message));
+            let problems = approved.problems.iter().map(|problem| &problem.message);
             self.warnings.extend(problems.map(|problem| format!("once approved, it would stall: {problem}")));
         }
     }
@@ -219,10 +218,10 @@ impl From<&ObjectPlan> for Entry {
         let unknown_history = plan.baseline.iter().map(|path| format!("spec.{path}: whether it has run; --base tells"));
         Self {
             approval_token: plan.approval_token.clone(),
-            warnings: plan.warnings.iter().map(|warning| redact::text(warning)).collect(),
+            warnings: plan.warnings.clone(),
             changes: changes.collect(),
             steps: plan.steps.iter().map(Step::from).collect(),
-            errors: plan.problems.iter().map(|problem| redact::text(&problem.message)).collect(),
+            errors: plan.problems.iter().map(|problem| problem.message.clone()).collect(),
             not_evaluated: plan.not_evaluated.iter().cloned().chain(unknown_history).collect(),
             losses: plan.losses.clone(),
             disrupts: plan.disrupts.clone(),

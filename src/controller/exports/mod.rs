@@ -85,13 +85,13 @@ pub async fn sync(unit: &mut Unit<'_>, seen: &Seen) {
         failures.extend(outcome.err().map(|error| (export.reference(), error)));
     }
     unit.objects[0].status.exported.extend(written);
-    conclude(unit, &wanted, &failures);
+    conclude(unit, seen, &wanted, &failures);
 }
 
-fn conclude(unit: &mut Unit, wanted: &BTreeSet<String>, failures: &[(String, anyhow::Error)]) {
+fn conclude(unit: &mut Unit, seen: &Seen, wanted: &BTreeSet<String>, failures: &[(String, anyhow::Error)]) {
     let pause = |error: &anyhow::Error| error.downcast_ref::<azure::Error>()?.pause();
     let retry = unit.context.options.retry_delay * 4;
-    failures.iter().for_each(|(_, error)| unit.memory.look_in(pause(error).unwrap_or(retry)));
+    failures.iter().for_each(|(_, error)| seen.read_again_in(unit, pause(error).unwrap_or(retry)));
     unit.memory.exports_are_due &= !failures.is_empty();
     let messages: Vec<_> = failures
         .iter()

@@ -1330,8 +1330,8 @@ spec:
                     type: string
                   serviceAccountKeys:
                     description: >-
-                      Rotates the keys that sign service account tokens. The old key stays valid for
-                      24 hours.
+                      Rotates the keys that sign service account tokens. It needs the OIDC issuer.
+                      The old key stays valid for 24 hours.
                     maxLength: 128
                     nullable: true
                     type: string
@@ -1528,6 +1528,9 @@ spec:
                     description: How often it has failed in a row.
                     format: int32
                     type: integer
+                  disrupts:
+                    description: The write may evict pods.
+                    type: boolean
                   inputs:
                     description: >-
                       A digest of the spec, annotations and Secrets that it failed with. When they
@@ -1638,6 +1641,9 @@ spec:
                   correlationId:
                     description: Identifies the request in Azure's activity log.
                     type: string
+                  disrupts:
+                    description: It may evict pods.
+                    type: boolean
                   fields:
                     description: The fields that it changes.
                     items:

@@ -68,8 +68,8 @@ pub async fn secrets(stage: &Stage<'_>, operator: Operator) -> Result<Operator> 
     Ok(operator)
 }
 
-/// The fleet with child resources and exports. Those are read again hourly, so its rest is an hour at sixty times the
-/// speed: a sweep each second, and no buckets.
+/// The fleet with child resources and exports. Those are read again every 90 sweeps, so its rest runs at sixty times
+/// the speed: a sweep each second, and no buckets.
 pub async fn furnished(stage: &Stage<'_>) -> Result<()> {
     let sim = &stage.sandbox.sim;
     let manifests = stage.clusters.iter().map(|cluster| cluster.furnish(sim)).collect::<Result<Vec<_>>>()?.concat();
@@ -81,11 +81,11 @@ pub async fn furnished(stage: &Stage<'_>) -> Result<()> {
     let kubernetes_writes = stage.kubernetes_writes().await?;
     sim.clear_requests();
     stage.set_buckets(false);
-    let operator = stage.restart(operator, &[NO_BUCKETS, "--sweep-interval=1s", "--child-sweep-interval=1m"]).await?;
-    // The reads of the restart are over by then, and any hour after it holds one whole round of them.
+    let operator = stage.restart(operator, &[NO_BUCKETS, "--sweep-interval=1s"]).await?;
+    // The reads of the restart are over by then, and any 90 sweeps after it hold one whole round of them.
     tokio::time::sleep(Duration::from_secs(20)).await;
     let (began, skipped) = (next_sweep(&operator).await?, sim.request_count());
-    tokio::time::sleep(Duration::from_millis(59_500)).await;
+    tokio::time::sleep(Duration::from_millis(89_500)).await;
     let minutes = next_sweep(&operator).await? - began;
     stage.note("children.requests", (sim.request_count() - skipped) as f64 / minutes / stage.clusters.len() as f64)?;
     stage.note("children.arm_writes", sim.writes().len() as f64)?;

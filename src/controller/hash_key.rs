@@ -1,4 +1,4 @@
-//! Reading a Secret's key when it is needed, and the keyed hashes by which a change of its value is noticed.
+//! The keyed hashes by which a change of a Secret's value is noticed.
 
 use hmac::{Hmac, Mac};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
@@ -7,34 +7,8 @@ use secrecy::{ExposeSecret, SecretString};
 use tokio::sync::OnceCell;
 
 use super::Context;
-use crate::api::SecretRef;
 
 const KEY_SECRET: &str = "aks-operator-hash-key";
-
-/// The value, or what is wrong with it.
-pub async fn read(
-    context: &Context,
-    namespace: &str,
-    source: &SecretRef,
-) -> kube::Result<Result<SecretString, String>> {
-    let SecretRef { name, key } = source;
-    let Some(secret) = Api::<Secret>::namespaced(context.kube.clone(), namespace).get_opt(name).await? else {
-        return Ok(Err(format!("there is no Secret {name} in namespace {namespace}; create it")));
-    };
-    let value = secret.data.and_then(|mut data| data.remove(key)).ok_or("is missing").and_then(|bytes| text(&bytes.0));
-    Ok(value.map_err(|fault| format!("the key {key} of Secret {name} {fault}; put the value there as UTF-8 text")))
-}
-
-/// A value from a file comes with its editor's line end, and maybe a byte order mark. Sent to Azure, those would lock
-/// the cluster out and reimage its nodes to do so.
-fn text(bytes: &[u8]) -> Result<SecretString, &'static str> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    match text.trim_end_matches(['\r', '\n']) {
-        _ if malformed => Err("is not text"),
-        "" => Err("is empty"),
-        text => Ok(text.into()),
-    }
-}
 
 /// A random key in the operator's namespace, so that a status gives no way to test guesses at a secret.
 #[derive(Default)]
@@ -66,19 +40,4 @@ async fn load_or_create(context: &Context) -> kube::Result<Hmac<sha2::Sha256>> {
     };
     let key = secret.data.and_then(|mut data| data.remove("key")).unwrap_or_default();
     Ok(Hmac::new_from_slice(&key.0).expect("HMAC takes a key of any length"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_value_reads_the_same_however_its_file_was_saved() {
-        let read = |bytes: &[u8]| text(bytes).map(|value| value.expose_secret().to_owned());
-        for saved in [&b"p w"[..], b"p w\n", b"p w\r\n", b"\xEF\xBB\xBFp w\r\n", b"\xFF\xFEp\0 \0w\0\r\0\n\0"] {
-            assert_eq!(read(saved).as_deref(), Ok("p w"));
-        }
-        assert_eq!(read(b"\n"), Err("is empty"));
-        assert_eq!(read(b"p\xFFw"), Err("is not text"));
-    }
 }
