@@ -30,7 +30,10 @@ pub fn start_if_due(unit: &mut Unit) {
     }
     // A cluster that has lost children is due sooner.
     *at = (*at).min(now + interval);
-    unit.context.queue.wake_by_sweep(unit.key, *at - now);
+    // No watch shows an exported ConfigMap being deleted, and looking at it costs Azure nothing.
+    let has_config_map = unit.family.cluster().spec.exports().is_some_and(|exports| exports.config_map.is_some());
+    let longest = if has_config_map { self::interval(&unit.context.options, 1) } else { interval };
+    unit.context.queue.wake_by_sweep(unit.key, longest.min(*at - now));
 }
 
 fn interval(options: &Options, reads: usize) -> Duration {

@@ -79,7 +79,7 @@ impl Entra {
                 )
             }
         };
-        self.requests.push(TokenRequest { grant, status: reply.status });
+        self.requests.push(TokenRequest { grant, scope: field("scope").into(), status: reply.status });
         reply
     }
 
@@ -96,7 +96,7 @@ impl Entra {
         } else {
             Reply::empty(401).json(&json!({"statusCode": 401, "message": "X-IDENTITY-HEADER is missing or wrong."}))
         };
-        self.requests.push(TokenRequest { grant: "managed-identity", status: reply.status });
+        self.requests.push(TokenRequest { grant: "managed-identity", scope: resource.into(), status: reply.status });
         reply
     }
 

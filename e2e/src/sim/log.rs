@@ -52,6 +52,8 @@ impl Request {
 pub struct TokenRequest {
     /// `secret`, `assertion` or `managed-identity`.
     pub grant: &'static str,
+    /// Whom the token is for.
+    pub scope: String,
     pub status: u16,
 }
 

@@ -47,6 +47,9 @@ async fn exports_exist_when_the_cluster_is_ready_cost_nothing_at_rest_and_go_wit
     t.sweeps(3).await;
     assert!(t.sim.requests().iter().all(|request| request.method == "GET"));
 
+    let exported = t.get("secret/kubeconfig").await["data"].take();
+    t.patch("secret/kubeconfig", "stringData: {value: edited}").await;
+    t.wait_for("secret/kubeconfig", "the edit to be undone", |secret| secret["data"] == exported).await;
     t.delete("secret/kubeconfig").await;
     t.wait_for("secret/kubeconfig", "to be put back", |_| true).await;
     t.patch_spec("cluster/prod", "exports: {argoCd: null}").await;
@@ -118,4 +121,14 @@ async fn an_object_that_is_not_ours_is_neither_overwritten_nor_deleted() {
     t.patch_spec("cluster/prod", "exports: null").await;
     assert_eq!(t.ready("cluster/prod").await.condition("Exported"), None);
     assert_eq!(value(&t, "secret/kubeconfig", "value").await, "someone else's");
+}
+
+#[tokio::test]
+async fn a_deleted_config_map_is_put_back_without_a_request_about_the_cluster() {
+    let t = Test::start().await;
+    exporting(&t, "exports: {configMap: {name: outputs}}", "{}").await;
+    t.expect_writes(&[]).await;
+    t.delete("ConfigMap/outputs").await;
+    t.wait_for("ConfigMap/outputs", "to be put back", |_| true).await;
+    assert!(t.sim.requests().iter().all(|request| request.lists_clusters()));
 }

@@ -199,3 +199,13 @@ async fn a_planted_secret_shows_nowhere_even_when_azure_echoes_it() {
         }
     }
 }
+
+#[tokio::test]
+async fn tokens_are_for_the_resource_manager_unless_the_credential_names_an_audience() {
+    let t = Test::start().await;
+    t.create(plain("prod")).await;
+    let last_scope = || t.sim.token_requests().pop().unwrap().scope;
+    assert_eq!(last_scope(), format!("{}/.default", t.sim.url()));
+    t.patch_credential(json!({"endpoints": {"audience": "https://audience.invalid/"}})).await;
+    t.until("a token for that audience", async || last_scope() == "https://audience.invalid/.default").await;
+}

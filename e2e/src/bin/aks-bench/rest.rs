@@ -76,6 +76,8 @@ pub async fn furnished(stage: &Stage<'_>) -> Result<()> {
     let objects = manifests.len();
     stage.apply(manifests).await?;
     let operator = cold_start(stage, "children", objects).await?;
+    let reads_cluster = |request: &Request| request.path().rsplit('/').nth(1) == Some("managedClusters");
+    stage.note("children.cluster_reads", count(&sim.requests(), reads_cluster))?;
     stage.note("children.refused", count(&sim.requests(), |request| request.status == 429))?;
 
     let kubernetes_writes = stage.kubernetes_writes().await?;

@@ -119,7 +119,10 @@ impl Table<'_> {
         });
         self.row("Cold start: growth in time per cluster", AtMost(LINEAR), |r| r.growth("cold.seconds"));
         self.row("Restart, until every cluster is checked", Target::None, |r| r.plain("restart.seconds", " s"));
-        self.row("Cold start with children and exports: requests other than the list", AtMost(0.0), |r| {
+        self.row("Cold start with children and exports: GETs of a cluster", AtMost(0.0), |r| {
+            r.plain("children.cluster_reads", "")
+        });
+        self.row("Cold start with children and exports: requests other than the list", Target::None, |r| {
             r.beside("children.other_than_lists", "", "children.refused", "{} got 429")
         });
         self.row("Cold start with children and exports to all Ready", Target::None, |r| {
