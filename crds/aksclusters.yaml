@@ -915,7 +915,7 @@ spec:
                     nullable: true
                     properties:
                       enabled:
-                        description: "Publishes the service account issuer, which workload identity needs. Change: InPlace to turn on; Invalid to turn off."
+                        description: "Publishes the service account issuer, which workload identity needs. Change: Disruptive to turn on: the API server restarts. Invalid to turn off."
                         type: boolean
                     type: object
                   podIdentityProfile:

@@ -34,6 +34,8 @@ pub enum Rule {
     NewNodesOnly,
     /// InPlace to turn on; Invalid to turn off.
     EnableOnly,
+    /// Disruptive to turn on: the API server restarts. Invalid to turn off.
+    OidcIssuer,
     /// Only upward. InPlace for the control plane alone; Disruptive for nodes.
     Version,
     /// Disruptive: every managed Linux pool is reimaged in turn.
@@ -194,8 +196,13 @@ impl Rule {
             Self::NewNodesOnly => {
                 Effect::in_place("existing nodes get it at their next reimage (spec.rotate.nodeImage)")
             }
-            Self::EnableOnly if json::is_blank(to) => Effect::invalid("it cannot be turned off again; leave it out"),
+            Self::EnableOnly | Self::OidcIssuer if json::is_blank(to) => {
+                Effect::invalid("it cannot be turned off again; leave it out")
+            }
             Self::EnableOnly => Effect::IN_PLACE.one_way(),
+            Self::OidcIssuer => {
+                Effect::disruptive("the API server restarts, and pods may need a restart for new tokens").one_way()
+            }
 
             Self::SshKey if json::is_blank(to) => Effect::invalid("a key can be changed but not removed; leave it out"),
             Self::LinuxAdmin if !json::is_blank(from) => Effect::REPLACE,

@@ -15,6 +15,8 @@ use super::{manifests::Key, report::Entry, schema};
 use crate::api::{Kind, NameRef, State, Status};
 
 const PAGE: u32 = 500;
+pub const NOT_INSTALLED: &str =
+    "the operator's CRDs are not installed here; check the kube context, or see docs/install.md";
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -89,7 +91,11 @@ pub async fn list(client: &Client, kind: Kind, namespace: Option<&str>, labels: 
     let mut params = ListParams { label_selector: labels.map(String::from), ..ListParams::default().limit(PAGE) };
     let mut found = Vec::new();
     loop {
-        let page = api.list(&params).await.map_err(explain).with_context(|| format!("listing {kind}s"))?;
+        let page = match api.list(&params).await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Err(anyhow!(NOT_INSTALLED)),
+            page => page.map_err(explain),
+        };
+        let page = page.with_context(|| format!("listing {kind}s"))?;
         found.extend(page.items.into_iter().map(|stored| Resource::new(kind, stored)));
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
@@ -106,9 +112,6 @@ pub async fn list_all(client: &Client, namespace: Option<&str>, labels: Option<&
 
 pub fn explain(error: kube::Error) -> anyhow::Error {
     match error {
-        kube::Error::Api(status) if status.code == 404 => {
-            anyhow!("not found; `aks-operator doctor` checks the install")
-        }
         kube::Error::Api(status) => anyhow!("{}", status.message),
         other => {
             let cause = anyhow!(other).root_cause().to_string();

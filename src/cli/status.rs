@@ -109,7 +109,7 @@ fn fleet(families: &[Vec<Resource>]) -> String {
     };
     let head = ["NAMESPACE", "NAME", "STATE", "REASON", "VERSION", "LOCATION", "POOLS", "NODES", "PLAN"];
     let stalled = families.iter().flatten().filter(|resource| resource.state() == State::Stalled);
-    table(&head, families.iter().map(row)) + &section("Stalled", stalled.filter_map(message))
+    table(&head, families.iter().map(row)) + &section("Stalled", stalled.map(message))
 }
 
 fn one(family: &[Resource]) -> String {
@@ -151,7 +151,7 @@ fn one(family: &[Resource]) -> String {
     [
         table(&["KIND", "NAME", "STATE", "REASON", "VERSION", "MODE", "SIZE", "NODES", "PLAN"], family.iter().map(row)),
         section("Azure", facts),
-        section("Not ready", family.iter().filter(|resource| resource.state() != State::Ready).filter_map(message)),
+        section("Not ready", family.iter().filter(|resource| resource.state() != State::Ready).map(message)),
         section("Running", running),
         section("Plan", plans.lines().map(String::from)),
         section(
@@ -162,9 +162,11 @@ fn one(family: &[Resource]) -> String {
     .concat()
 }
 
-fn message(resource: &Resource) -> Option<String> {
+fn message(resource: &Resource) -> String {
     let style = if resource.state() == State::Stalled { RED } else { YELLOW };
-    Some(format!("{} {}", paint(style, format_args!("{}:", resource.key)), plain(&resource.ready()?.message)))
+    let unseen = "no operator has reported on this spec yet; if that lasts, run `aks-operator doctor`";
+    let message = resource.ready().map_or(unseen, |ready| &ready.message);
+    format!("{} {}", paint(style, format_args!("{}:", resource.key)), plain(message))
 }
 
 fn section(title: &str, lines: impl Iterator<Item = String>) -> String {

@@ -155,8 +155,11 @@ impl Tracked {
             info!(%kind, namespace, name, reason = event.reason, note = event.note, "event");
             // A recorder folds Events of one reason into the first, whose note would keep an outdated token.
             let recorder = Recorder::new(context.kube.clone(), "aks-operator".into());
-            if let Err(error) = recorder.publish(&event, &self.reference()).await {
-                warn!(%kind, namespace, name, %error, "an Event could not be published");
+            match recorder.publish(&event, &self.reference()).await {
+                // A namespace that is being deleted takes nothing new.
+                Err(kube::Error::Api(status)) if status.message.contains("being terminated") => {}
+                Err(error) => warn!(%kind, namespace, name, %error, "an Event could not be published"),
+                Ok(()) => {}
             }
         }
     }

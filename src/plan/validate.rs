@@ -39,8 +39,29 @@ pub fn declared(spec: &Spec) -> Declared {
         Kind::Pool => found.errors.extend(size_errors(&body).map(String::from)),
         _ => {}
     }
+    found.warnings.extend(misspelt_addons(&body));
     found.errors.extend(body::rival_alternatives(&body));
     Declared { body, ..found }
+}
+
+/// Azure adds addons between releases, so only a name that is close to a known one is suspect.
+fn misspelt_addons(body: &Value) -> impl Iterator<Item = String> {
+    const KNOWN: [&str; 9] = [
+        "ACCSGXDevicePlugin",
+        "aciConnectorLinux",
+        "azureKeyvaultSecretsProvider",
+        "azurepolicy",
+        "httpApplicationRouting",
+        "ingressApplicationGateway",
+        "kubeDashboard",
+        "omsagent",
+        "openServiceMesh",
+    ];
+    let names = json::entries(body.at("properties.addonProfiles")).map(|(name, _)| name);
+    names.filter(|name| !KNOWN.iter().any(|known| json::same_word(known, name))).filter_map(|name| {
+        let hint = Some(nearest(name, KNOWN.into_iter())).filter(|hint| !hint.is_empty())?;
+        Some(format!("spec.properties.addonProfiles.{name}: is no known addon; {hint}it is sent as it is"))
+    })
 }
 
 /// A place in the manifest. It becomes text only for a message.

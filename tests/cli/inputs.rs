@@ -106,6 +106,7 @@ fn each_fault_names_its_line_and_the_remedy() {
     assert!(planned.object("prod")["errors"][0].as_str().unwrap().starts_with("m.yaml:29:"));
     assert_eq!(planned.object("prod-spot")["verdict"], "NoChange");
     validate(edited("podCidr:", "dockerBridgeCidr:")).exits(0).says("warning: m.yaml:33:");
+    validate(edited("azurepolicy:", "azurepolcy:")).exits(0).says("is no known addon; did you mean azurepolicy?");
     validate(edited("count: 3", "count: 0")).exits(0).says("at least one node; a new pool is refused");
 }
 

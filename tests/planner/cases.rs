@@ -60,8 +60,9 @@ fn another_dns_prefix_needs_a_new_cluster() {
 }
 
 #[test]
-fn the_oidc_issuer_cannot_be_turned_off() {
+fn the_oidc_issuer_disrupts_when_turned_on_and_cannot_be_turned_off() {
     let mut f = Fixture::new();
+    assert_eq!(f.clone().cluster(properties!("oidcIssuerProfile": {"enabled": true})).verdict(), Verdict::Disruptive);
     assert_eq!(f.live(properties!("oidcIssuerProfile": {"enabled": true})).verdict(), Verdict::NoChange);
     f.cluster(properties!("oidcIssuerProfile": {"enabled": false}));
     assert_refused(&f.of(CLUSTER), "oidcIssuerProfile.enabled: true -> false: it cannot be turned off");

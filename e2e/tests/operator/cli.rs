@@ -292,12 +292,14 @@ async fn doctor_names_a_missing_token_permission_or_rule() {
 #[tokio::test]
 async fn doctor_names_a_missing_or_outdated_crd() {
     let t = Test::builder().bare().start().await;
+    expect(&doctor(&t).await, 1, &["CRDs are not installed here"]);
     let old = fs::read_to_string(repository("crds/aksextensions.yaml")).unwrap().replace("suspend:", "pause:");
     t.apply(old).await;
     let words =
         ["CRD aksclusters.aks-operator.io is missing", "aksextensions.aks-operator.io is older", "spec.suspend"];
+    t.until("the CRD to be served", async || doctor(&t).await.stdout.contains("CRD")).await;
     expect(&doctor(&t).await, 1, &words);
-    expect(&run(&t, "status").await, 1, &["doctor"]);
+    expect(&run(&t, "status").await, 1, &["CRDs are not installed here"]);
 }
 
 #[tokio::test]

@@ -13,7 +13,7 @@ use kube::{Api, Client};
 use serde_json::Value;
 
 use super::{
-    kubernetes::{self, explain},
+    kubernetes::{self, NOT_INSTALLED, explain},
     schema,
     terminal::{self, DIM, GREEN, RED, counted, paint, plain},
 };
@@ -73,6 +73,8 @@ pub async fn run(args: &Args) -> Result<()> {
         })
     };
     tell(vec![Finding::Fine(format!("Kubernetes {version} answers"))])?;
+    let groups = client.list_api_groups().await.map_err(explain)?.groups;
+    ensure!(groups.iter().any(|group| group.name == api::GROUP), "{NOT_INSTALLED}");
     tell(crds(&client).await)?;
     tell(vec![leader(&client, args).await])?;
 
