@@ -1,6 +1,9 @@
 //! What one reconcile leaves for the next. Losing it costs a few requests and nothing else.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
 use tokio::time::Instant;
 
@@ -17,7 +20,7 @@ pub struct Memory {
     /// When the child resources and the exported credentials are next read.
     pub slow_sweep_at: Option<Instant>,
     /// The uids of the children that have yet to be read.
-    pub children_due: Vec<String>,
+    pub children_due: BTreeSet<String>,
     pub exports_are_due: bool,
     /// By the object's uid.
     pub setbacks: HashMap<String, Setback>,

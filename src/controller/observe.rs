@@ -20,6 +20,8 @@ pub struct Seen {
     pub plan: Plan,
     /// Why a lookup that was needed has no answer yet.
     pub unread: Option<azure::Error>,
+    /// The uids of the children that were to be read and could not be.
+    pub unread_children: BTreeSet<String>,
     /// The cluster came from a list and not from a GET.
     pub is_listed: bool,
 }
@@ -54,7 +56,7 @@ pub async fn observe(unit: &mut Unit<'_>, news: News, polls: &follow::Polls) -> 
         if is_enough(unit, &seen.plan) {
             return Ok(Seen { is_listed: true, ..seen });
         }
-        // A child that has just been read is no longer due, so what it showed would be lost.
+        // Those came from GETs.
         answers.extend(seen.world.answers.into_iter().filter(|(lookup, _)| matches!(lookup, Lookup::Child(..))));
     }
     // Or the cluster could go back to what the last list showed, and no sweep would notice.
@@ -133,8 +135,9 @@ async fn plan_for(unit: &mut Unit<'_>, mut world: World) -> Seen {
     };
     let still_due = (0..plan.objects.len())
         .filter(|index| !plan.objects[*index].lookups.is_empty() && !slow_sweep::may_skip(unit, &plan, *index));
-    unit.memory.children_due = still_due.map(|index| unit.objects[index].entry.uid.clone()).collect();
-    Seen { world, plan, unread, is_listed: false }
+    let unread_children: BTreeSet<_> = still_due.map(|index| unit.objects[index].entry.uid.clone()).collect();
+    unit.memory.children_due.extend(unread_children.clone());
+    Seen { world, plan, unread, unread_children, is_listed: false }
 }
 
 /// The body of the resource `id` of `kind`, if Azure has it. A pool's comes from its cluster's.

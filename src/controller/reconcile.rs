@@ -38,6 +38,8 @@ pub async fn reconcile(context: &Context, key: &Key, memory: &mut Memory, news: 
     }
     exports::sync(&mut unit, &seen).await;
     report::publish(&mut unit, &seen, holds).await?;
+    // Only now, or a reconcile that ended early would lose what it found in a child until the next slow sweep.
+    unit.memory.children_due = seen.unread_children;
     unit.memory.errors = 0;
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! When child resources and exported kubeconfigs are read. They are not in the cluster's body, so no list shows when
 //! they change, and each costs a request.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use tokio::time::Instant;
 
@@ -17,7 +17,7 @@ const SWEEPS_PER_READ: u32 = 30;
 
 pub fn start_if_due(unit: &mut Unit) {
     let children = unit.objects.iter().filter(|object| object.entry.kind.is_child());
-    let children: Vec<_> = children.map(|child| child.entry.uid.clone()).collect();
+    let children: BTreeSet<_> = children.map(|child| child.entry.uid.clone()).collect();
     if children.is_empty() && unit.family.cluster().spec.exports().is_none() {
         return;
     }

@@ -220,3 +220,20 @@ async fn the_list_serves_for_the_cluster_while_its_children_and_kubeconfig_wait_
     t.until("three rounds of reads", async || reads.iter().all(|read| count(read) >= 3)).await;
     assert_eq!((count(&format!("{} 429", reads[0])), count("GET cluster")), (1, 0));
 }
+
+#[tokio::test]
+async fn drift_in_a_child_is_not_forgotten_when_the_read_of_its_cluster_fails() {
+    let t = Test::builder().flag("--child-sweep-interval", "5s").flag("--sweep-interval", "300ms").unthrottled();
+    let t = t.start().await;
+    t.create([cluster("prod"), pool("prod", "system"), MAINTENANCE.manifest()]).await;
+    t.expect_writes(&[]).await;
+    t.sim.inject(Fault::new(Effect::error(503, "ServerBusy")).method("GET").url("/prod?"));
+    t.sim.edit(&MAINTENANCE.id(), json!({"properties": MAINTENANCE.change.document()}));
+    t.wrote(&MAINTENANCE.write("PUT")).await;
+
+    // Were it forgotten, the next slow sweep would find it again, and read the cluster once more before the write.
+    let requests = t.sim.requests().into_iter().filter(|request| !request.lists_clusters());
+    let requests: Vec<_> =
+        requests.map(|request| summary(&request)).skip_while(|seen| seen != "GET cluster 503").collect();
+    assert_eq!(requests[1..4], ["GET cluster".into(), MAINTENANCE.write("GET"), MAINTENANCE.write("PUT")]);
+}
