@@ -142,7 +142,7 @@ pub async fn churn(stage: &Stage<'_>, operator: &Operator, minutes: u64) -> Resu
                 stage.apply(cluster.manifests(name)).await?;
             }
         }
-        samples.push(usage::resident(operator.pid())?);
+        samples.push(usage::anonymous(operator.pid())?);
     }
     let sixths: Vec<_> = samples.chunks(samples.len() / 6).map(|sixth| median(sixth.iter().copied())).collect();
     eprintln!("MiB in each sixth of the churn: {sixths:.1?}");

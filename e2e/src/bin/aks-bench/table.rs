@@ -137,7 +137,7 @@ impl Table<'_> {
         self.row("Peak memory with 10,000 unrelated Secrets", AtMost(FLAT), |r| {
             r.times("secrets.peak_with", "secrets.peak_without", " MiB")
         });
-        self.row("Memory late in the churn against early", AtMost(FLAT), |r| {
+        self.row("Heap late in the churn against early", AtMost(FLAT), |r| {
             let (growth, unit, detail) = r.times("churn.late", "churn.early", " MiB")?;
             Some((
                 growth,

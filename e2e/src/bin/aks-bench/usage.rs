@@ -18,8 +18,13 @@ fn mebibytes(pid: u32, field: &str) -> Result<f64> {
 }
 
 /// Resident memory in MiB, the pages of the executable included.
-pub fn resident(pid: u32) -> Result<f64> {
+fn resident(pid: u32) -> Result<f64> {
     mebibytes(pid, "VmRSS:")
+}
+
+/// Heap and stacks in MiB. The kernel reclaims the executable's idle pages, which would hide a leak in [`resident`].
+pub fn anonymous(pid: u32) -> Result<f64> {
+    mebibytes(pid, "RssAnon:")
 }
 
 /// The most that [`resident`] has ever been.
