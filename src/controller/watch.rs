@@ -115,13 +115,18 @@ fn secrets(context: &Arc<Context>, scope: Option<String>) -> oneshot::Receiver<(
         };
         let is_there = |other: &str| namespace.as_ref().is_none_or(|namespace| namespace == other);
         let is_named = |other: &str| name.as_ref().is_none_or(|name| name == other);
-        let is_among =
-            |entry: &Entry, names: &[String]| names.iter().any(|name| is_named(name)) && is_there(&entry.key.namespace);
-        wake(context, context.cache.families_with(|entry| is_among(entry, &entry.secrets)));
-        // Most changes to an exported Secret are our own writes, which are not worth a GET of the cluster.
-        for key in context.cache.families_with(|entry| is_among(entry, &entry.exports)) {
-            if is_gone { context.queue.wake(key) } else { context.queue.forget_listing(&key) }
-        }
+        context.cache.each_family(|key, entries| {
+            let reads = entries.iter().flat_map(|entry| &entry.secrets).any(|name| is_named(name));
+            let exports = entries.iter().flat_map(|entry| &entry.exports).any(|name| is_named(name));
+            match () {
+                _ if !is_there(&key.namespace) => {}
+                _ if reads => context.queue.edited(key.clone()),
+                _ if exports && is_gone => context.queue.wake(key.clone()),
+                // Most changes to an exported Secret are our own writes, which are not worth a GET of the cluster.
+                _ if exports => context.queue.forget_listing(key),
+                _ => {}
+            }
+        });
         if is_there(&context.options.operator_namespace) {
             sweep_users_of(context, &context.credentials.reload(is_named));
         }
