@@ -10,11 +10,12 @@ use crate::{api::Reason, json::Json};
 /// The pools that have been made at some moment of a replacement, and those that have been deleted by then.
 pub type Moment = (Vec<Value>, Vec<Value>);
 
-/// An answer that a check needs. If Azure will not give it, an approved replacement does not begin.
+/// An answer that a check needs. If Azure will not give it, an approved replacement does not begin. A create
+/// has nothing to lose, and goes on.
 fn answer<'a>(draft: &mut Draft<'a>, lookup: Lookup, what: &str) -> Option<&'a Value> {
     match draft.ask(lookup) {
         Some(Ok(answer)) => return Some(answer),
-        Some(Err(error)) if draft.object.approval.is_some() => {
+        Some(Err(error)) if draft.object.approval.is_some() && draft.target.live.is_some() => {
             draft.refuse(Reason::PreflightFailed, format!("could not check {what}, so nothing is replaced: {error}"));
         }
         Some(Err(error)) => draft.plan.warnings.push(format!("could not check {what}: {error}")),

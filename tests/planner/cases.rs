@@ -259,3 +259,15 @@ fn signing_keys_are_rotated_only_with_an_issuer() {
     let sent = f.amend(CLUSTER, properties!("oidcIssuerProfile": {"enabled": true})).settle();
     assert!(sent.len() == 2 && sent[1].starts_with("rotate the service account keys"), "{sent:?}");
 }
+
+#[test]
+fn a_create_goes_on_if_the_versions_may_not_be_read_even_with_an_approval_left_in_git() {
+    let mut f = Fixture::empty();
+    f.cluster(json!({"location": "westeurope", "identity": {"type": "SystemAssigned"}}));
+    f.amend(CLUSTER, properties!("kubernetesVersion": "1.34")).pool("system", properties!("mode": "System"));
+    f.object(CLUSTER).approval = Some("a0123456789a".into());
+    f.world.answers.insert(aks_operator::plan::Lookup::Versions("westeurope".into()), Err("HTTP 403".into()));
+    let plan = f.of(CLUSTER);
+    assert_eq!(plan.verdict, Verdict::InPlace);
+    assert_says(&plan.warnings, "could not check the Kubernetes version: HTTP 403");
+}
